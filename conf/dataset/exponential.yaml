@@ -1,0 +1,4 @@
+_target_: gensweep.data.synthetic.exponential
+scale: 1
+rows: 10000
+seed: 0

@@ -1,0 +1,6 @@
+_target_: gensweep.data.synthetic.planar
+shape: moons
+noise: 0.5
+dim: 2
+rows: 10000
+seed: 0

@@ -1,0 +1,3 @@
+_target_: gensweep.stack.optimizers.SGD
+_partial_: true
+momentum: 0

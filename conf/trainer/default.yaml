@@ -1,0 +1,7 @@
+accelerator: auto  # auto, cpu or gpu
+precision: 32-true  # 32-true, 64-true or bf16-mixed
+fused: true  # Use the Numba kernels for float32 on the CPU.
+most_members: null  # The largest stack. By default it is sized to the cache.
+memory_gb: null  # For all workers together. By default 70% of the machine's.
+checkpoint_seconds: 30
+checks: 10  # Points on the validation KL curve.

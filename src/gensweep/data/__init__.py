@@ -1,0 +1,1 @@
+"""Datasets, their splits, and the scalings between their own units and a model's."""

@@ -1,0 +1,56 @@
+"""What every dataset looks like to the rest of the program."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gensweep.data.columns import Column
+from gensweep.errors import require
+
+FEWEST_HELD_OUT = 6
+"""Rows that the nearest-neighbour estimator needs in a validation or test split."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Three splits of shape (rows, dim), in the data's own units.
+
+    Attributes:
+        columns: For a table, all its columns. Constants are not in the splits, and categories are there as codes.
+        image: For images, their height and width. Pixels lie in [-1, 1].
+        law: For a 1D law, the frozen SciPy distribution that the rows were drawn from.
+        labels: For digits, the training rows' classes. Only the digit classifier reads them.
+        notes: What was understood of a user's file, to be shown before training.
+    """
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    columns: tuple[Column, ...] = ()
+    image: tuple[int, int] | None = None
+    law: Any = None
+    labels: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("train", "validation", "test"):
+            rows = getattr(self, name)
+            shaped = rows.ndim == 2 and rows.shape[1:] == self.train.shape[1:] and len(rows) >= FEWEST_HELD_OUT
+            require(shaped, f"The {name} split has shape {rows.shape}; it needs {FEWEST_HELD_OUT} or more rows.")
+            require(np.isfinite(rows).all(), f"The {name} split holds NaN or infinite values.")
+
+    @property
+    def dim(self) -> int:
+        return self.train.shape[1]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the content, so that scores are never reused for edited data."""
+        digest = hashlib.sha256(repr(self.columns).encode())
+        for rows in (self.train, self.validation, self.test):
+            digest.update(repr(rows.shape).encode())
+            digest.update(np.ascontiguousarray(rows).data)
+        return digest.hexdigest()[:16]

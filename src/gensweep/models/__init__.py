@@ -1,0 +1,1 @@
+"""Lightning modules: how each family is trained."""

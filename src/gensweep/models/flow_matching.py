@@ -1,0 +1,37 @@
+"""Flow matching with straight paths (Lipman et al. 2023; Liu, Gong and Liu 2023)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from gensweep.models.base import Members, Model
+from gensweep.samplers.velocity import VelocityField
+
+
+class FlowMatching(Model):
+    """Minimises E ‖v((1 - t) z + t x, t) - (x - z)‖², with z ~ N(0, I)."""
+
+    ladder = tuple(
+        {"hidden": [width] * depth} for width, depth in ((16, 2), (32, 3), (64, 3), (128, 4), (256, 4), (512, 4))
+    )
+    sampler: VelocityField
+
+    def __init__(
+        self,
+        members: Members,
+        hidden: Sequence[int],
+        activation: str,
+        octaves: int,
+        solver_steps: int,
+        gain: float = 1,
+        **training: Any,
+    ) -> None:
+        super().__init__(members, **training)
+        self.sampler = VelocityField(len(members), members.dim, hidden, activation, octaves, solver_steps)
+        self.sampler.network.initialise(self.random, gain)
+
+    def loss(self, real: Tensor) -> Tensor:
+        noise = self.random.normal(*real.shape[1:])
+        t = 1 - self.random.uniform(1, real.shape[-1]).square()  # More often near the data, where the detail is.
+        return (self.sampler(noise.lerp(real, t), t) - (real - noise)).square().mean(dim=(1, 2))

@@ -1,0 +1,44 @@
+"""The games that a GAN can play. Scores are the discriminator's raw outputs, (members, batch)."""
+
+from typing import Protocol
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+
+class Objective(Protocol):
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        """The loss of each pair of rows."""
+
+    def generator(self, fake: Tensor) -> Tensor:
+        """The loss of each generated row."""
+
+
+class Logistic:
+    """-log D(x) - log(1 - D(G(z))), with the non-saturating -log D(G(z)) for G (Goodfellow et al. 2014)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return softplus(-real) + softplus(fake)
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return softplus(-fake)
+
+
+class Wasserstein:
+    """D(G(z)) - D(x), for a critic whose slope is held in check (Arjovsky, Chintala and Bottou 2017)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return fake - real
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return -fake
+
+
+class LeastSquares:
+    """Squared distances from the labels 1 and 0 (Mao et al. 2017)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return ((real - 1).square() + fake.square()) / 2
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return (fake - 1).square() / 2

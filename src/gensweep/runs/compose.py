@@ -1,0 +1,137 @@
+"""From Hydra's overrides to plain configs, without composing every job from scratch."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, OverrideType
+from omegaconf import DictConfig, OmegaConf
+
+from gensweep.errors import InputError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+"""The packaged configs, or the checkout's own when run from source."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """
+    Attributes:
+        config: Resolved, and shared between jobs: do not change it.
+        choices: The option that each config group took.
+        overridden: The names of the settings that the job's overrides gave.
+    """
+
+    config: dict[str, Any]
+    choices: dict[str, str]
+    overridden: tuple[str, ...]
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _contents(config: DictConfig, resolve: bool) -> Any:
+    def plain(key: Any) -> Any:
+        node = config[key] if resolve else config._get_node(key)
+        if OmegaConf.is_config(node):
+            return OmegaConf.to_container(node, resolve=resolve, throw_on_missing=resolve)
+        return node if resolve else node._value()
+
+    return {key: plain(key) for key in config if key != "hydra"}
+
+
+def _choices(hydra: Any) -> dict[str, str]:
+    chosen = hydra.runtime.choices.items()
+    return {key.split("@")[-1]: option for key, option in chosen if option and not key.startswith("hydra/")}
+
+
+def _name(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~").split("@")[-1]
+
+
+def job_of(config: DictConfig, hydra: Any) -> Job:
+    """A job that Hydra has composed itself."""
+    return Job(_contents(config, resolve=True), _choices(hydra), tuple(map(_name, hydra.overrides.task)))
+
+
+def _with(tree: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+    return tree | {path[0]: _with(tree[path[0]], path[1:], value) if path[1:] else value}
+
+
+class Composer:
+    """Composes once for each choice of groups, and resolves once for each set of values that others refer to.
+
+    The remaining values, such as a seed or a rate, are set in a copy of the result. Whatever is not a plain
+    `key=scalar` goes through Hydra. Files are read once, so editing them during a sweep changes nothing.
+    """
+
+    def __init__(self, loader: ConfigLoader, master: DictConfig) -> None:
+        self.loader, self.master = loader, master
+        self._parse = cache(OverridesParser.create(loader).parse_override)
+        self._is_group = cache(lambda key: bool(loader.get_group_options(key)))
+        self._composed = cache(self._compose)
+        self._resolved = cache(self._resolve)
+
+    def _is_plain(self, override: Override) -> bool:
+        simple = override.type == OverrideType.CHANGE and override.package is None
+        scalar = not isinstance(override.value(), list | dict) and not re.search(r"\$\{|\?\?\?", override.input_line or "")
+        return simple and scalar and not self._is_group(override.key_or_group)
+
+    def _compose(self, overrides: tuple[str, ...]) -> tuple[DictConfig, set[str], set[str]]:
+        """The config, its leaves, and those of them that no interpolation can reach."""
+        config = self.loader.load_sweep_config(self.master, list(overrides))
+        leaves = dict(flatten(_contents(config, resolve=False)))
+        texts = " ".join(text for value in leaves.values() if "${" in (text := json.dumps(value, default=str)))
+        mentioned = set(re.findall(r"[\w-]+", texts))
+        by_hydra = "hydra" in mentioned  # Such as ${hydra:job.override_dirname}, which depends on every override.
+        return config, set() if by_hydra else set(leaves), {key for key in leaves if key.split(".")[0] not in mentioned}
+
+    def _resolve(self, structure: tuple[str, ...], values: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, str]]:
+        config = self._composed(structure)[0]
+        # Changed in place and put back: copying a config takes longer than resolving it.
+        changes = {self._parse(text).key_or_group: self._parse(text).value() for text in values}
+        before = dict(flatten(_contents(config, resolve=False))) if changes else {}
+        outer, HydraConfig.instance().cfg = HydraConfig.instance().cfg, config
+        try:
+            for key, value in changes.items():
+                OmegaConf.update(config, key, value)
+            return _contents(config, resolve=True), _choices(config.hydra)
+        finally:
+            HydraConfig.instance().cfg = outer
+            for key in changes:
+                OmegaConf.update(config, key, before[key])
+
+    def job(self, overrides: Sequence[str]) -> Job:
+        plain = {text: self._parse(text).key_or_group for text in overrides if self._is_plain(self._parse(text))}
+        structure = tuple(text for text in overrides if text not in plain)
+        # An override of a whole node, or a deletion, depends on its place among the others.
+        edited = {_name(text).split(".")[0] for text in structure if not self._is_group(_name(text))}
+        _, leaves, unreachable = self._composed(structure)
+        if any(key not in leaves or key.split(".")[0] in edited for key in plain.values()):
+            structure, plain = tuple(overrides), {}
+        config, choices = self._resolved(structure, tuple(t for t, key in plain.items() if key not in unreachable))
+        for text, key in plain.items():
+            if key in unreachable:
+                config = _with(config, key.split("."), self._parse(text).value())
+        return Job(config, choices, tuple(map(_name, overrides)))
+
+
+def refuse_shadowed(folders: Sequence[Path]) -> None:
+    """Hydra takes the first file of a name that it finds, and ours come first."""
+    for folder in folders:
+        for path in folder.glob("*/**/*.yaml") if folder.resolve() != CONF else ():
+            if (CONF / path.relative_to(folder)).exists():
+                raise InputError(f"{path} has the name of a built-in config and would be ignored. Rename it.")

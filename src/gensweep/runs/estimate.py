@@ -1,0 +1,64 @@
+"""How long a sweep will take, from a few timed steps of each shape."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gensweep.runs import scoring
+from gensweep.runs.callbacks import BEST_CHECKS, BEST_ROWS
+from gensweep.runs.plan import Stack, gpus, model_for
+from gensweep.runs.source import CURVE_ROWS, Source
+from gensweep.runs.training import Blocks, arithmetic
+from gensweep.stack.mlp import fuse
+from gensweep.trained import Trained, member_of
+
+SECONDS_IN_ALL = 5.0
+STACK_SECONDS, FILES_SECONDS = 0.1, 0.005
+
+
+def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tuple[float, float]:
+    """Seconds for one member's step in this stack, and for its checks and scores."""
+    run, source = stack.runs[0], sources[stack.runs[0].data]
+    members = len(stack.runs)
+    steps = 1 + int(min(200, seconds / (stack.shape.python_seconds + members * stack.shape.member_seconds)))
+    model = model_for(stack.runs, run).to("cuda" if gpus(run.machine) else "cpu")
+    if run.machine.precision == "64-true":
+        model.double()
+    if run.machine.fused:
+        fuse(model)
+    model.configure_optimizers()
+
+    def seconds_for(count: int) -> float:
+        model.steps_done = 0
+        short = Stack(tuple(replace(member, steps=count) for member in stack.runs), stack.shape)
+        blocks = iter(Blocks(model, short, sources))
+        first, start = next(blocks), time.perf_counter()
+        for block in (first, *blocks):
+            for losses in model.training_step(block)["losses"].values():
+                losses.cpu()
+        return (time.perf_counter() - start) / count
+
+    if run.batch_size:
+        seconds_for(1)  # The first step allocates.
+    step = seconds_for(steps if run.batch_size else 1) / members
+
+    trained, start = Trained(member_of(model.sampler, 0), source.units(run.scaling)), time.perf_counter()
+    try:
+        scoring.score(replace(run, scoring=replace(run.scoring, redraws=1)), source, trained, stack.shape.parameters)
+    except FloatingPointError:
+        return step, FILES_SECONDS
+    checks = min(run.machine.checks + 1, run.steps // stack.shape.block) * CURVE_ROWS / (2 * run.scoring.rows)
+    best = model.keep_best * min(BEST_CHECKS, run.steps / stack.shape.block) * BEST_ROWS / (run.batch_size or 1) * step / 3
+    return step, (time.perf_counter() - start) * (run.scoring.redraws + checks) + best + FILES_SECONDS
+
+
+def seconds_by_stack(stacks: Sequence[Stack], sources: Mapping[str, Source]) -> list[float]:
+    examples = {stack.runs[0].shape: stack for stack in stacks}
+    with arithmetic(1):
+        for stack in examples.values():
+            run = stack.runs[0]
+            sources[run.data].prepare(replace(run, scoring=replace(run.scoring, redraws=1)))
+        each = min(0.5, SECONDS_IN_ALL / max(1, len(examples)))
+        measured = {shape: measure(stack, sources, each) for shape, stack in examples.items()}
+    times = ((stack, *measured[stack.runs[0].shape]) for stack in stacks)
+    return [STACK_SECONDS + len(stack.runs) * (stack.runs[0].steps * step + rest) for stack, step, rest in times]

@@ -1,0 +1,124 @@
+"""A trained member's row of scores."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gensweep.data.dataset import Dataset
+from gensweep.data.scaling import Logit, Pixels
+from gensweep.metrics import description_length
+from gensweep.metrics.diagnosis import diagnose, out_of_reach
+from gensweep.metrics.digits import classifier_score, frechet_distance
+from gensweep.metrics.fit import LEVEL, TESTS, p_values
+from gensweep.runs.settings import Run, build
+from gensweep.runs.source import Source
+from gensweep.trained import Trained
+
+Scores = dict[str, Any]
+
+FIT_SIZES, FIT_REPEATS = (1000, 500, 2000, 4000), 5
+POOR_KL = 0.25
+IMAGES = 2000
+
+
+def _kl_and_mdl(run: Run, source: Source, draw: Callable[[int], np.ndarray], parameters: int) -> Scores:
+    scoring, dataset = run.scoring, source.dataset
+    floor, scores = source.floor(scoring), {}
+    for prefix, split in (("val_", "validation"), ("", "test")):
+        n = scoring.samples_for(len(getattr(dataset, split)))
+        estimates = [source.reference(split, scoring, k).divergence(draw(n)) for k in range(scoring.redraws)]
+        kl = float(np.mean([estimate.value for estimate in estimates]))
+        error = max(abs(kl), floor) if scoring.floored else abs(kl)
+        scores |= {f"{prefix}kl": kl, f"{prefix}mdl": description_length(error, len(dataset.test), run.dim, parameters)}
+    # Redraws share their test rows, so they do not shrink the standard error as independent ones would.
+    return scores | {"kl_se": float(np.mean([estimate.standard_error for estimate in estimates])), "kl_floor": floor}
+
+
+def _tests_of_fit(dataset: Dataset, draw: Callable[[int], np.ndarray], seed: int) -> Scores:
+    """For the model and two controls: the p-value of one sample of 1,000, and the share accepted of all repeats."""
+    rng = np.random.default_rng([seed, int(dataset.fingerprint, 16)])
+    samplers: dict[str, Callable[[int], np.ndarray]] = {
+        "": draw,
+        "exact_": lambda n: dataset.law.rvs(n, random_state=rng),
+        "fitted_": lambda n: rng.normal(dataset.train.mean(), dataset.train.std(ddof=1), n),
+    }
+    scores = {}
+    for prefix, sampler in samplers.items():
+        by_size = [p_values(sampler(FIT_REPEATS * n).reshape(FIT_REPEATS, n), dataset.law) for n in FIT_SIZES]
+        for test in by_size[0]:
+            scores[f"{prefix}p_{test}"] = float(by_size[0][test][0])
+            scores[f"{prefix}accepts_{test}"] = float(np.mean([p[test] > LEVEL for p in by_size]))
+    return scores
+
+
+def _digit_scores(source: Source, samples: np.ndarray) -> Scores:
+    if (classifier := source.classifier()) is None:
+        return {}
+    features, probabilities = classifier.read(samples)
+    real = source.once("features", lambda: [classifier.read(r)[0] for r in (source.dataset.validation, source.dataset.test)])
+    return {
+        "val_digit_frechet": frechet_distance(real[0], features),
+        "digit_frechet": frechet_distance(real[1], features),
+        "digit_score": classifier_score(probabilities),
+        "rarest_digit": float(np.bincount(probabilities.argmax(axis=1), minlength=10).min() / len(samples)),
+    }
+
+
+def _likelihood(model: Trained, dataset: Dataset) -> Scores:
+    """The mean over test rows. Rounded values are spread over their cells, as they were in training."""
+    rows = dataset.test[:10_000]
+    steps = Pixels.STEP if dataset.image else model.units.scaling.state.get("steps", 0)
+    rows = rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
+    nats = float(model.log_prob(rows).mean())
+    if not dataset.image:
+        return {"log_likelihood": nats}
+    return {
+        "log_likelihood": nats,
+        "bits_per_dim": -(nats / dataset.dim + math.log(Pixels.STEP)) / math.log(2),
+        "logit_log_likelihood": nats - float(Logit.log_slope_of_logit(rows).sum(axis=1).mean()),
+    }
+
+
+def score(run: Run, source: Source, model: Trained, parameters: int) -> tuple[Scores, np.ndarray]:
+    """The scores, and some samples for a picture. Raises `FloatingPointError` if the samples are not finite."""
+    dataset, drawn = source.dataset, []
+
+    def draw(n: int) -> np.ndarray:
+        # Seeds below 2^32 are left to users, whose samples are then never those that were scored.
+        rows = model.rows(n, seed=(run.seed + 1) * 2**32 + len(drawn))
+        drawn.append(rows[:2000])
+        return rows
+
+    scores = _kl_and_mdl(run, source, draw, parameters)
+    if model.sampler.has_density():
+        scores |= _likelihood(model, dataset)
+    if dataset.law is not None:
+        scores |= _tests_of_fit(dataset, draw, run.seed)
+    if dataset.image:
+        scores |= _digit_scores(source, draw(IMAGES))
+    for metric in run.job.config["metrics"].values():
+        scores |= {name: float(value) for name, value in build(metric, dataset=dataset, draw=draw).items()}
+    return scores, drawn[0]
+
+
+def unreachable(source: Source, scaling: str, bounds: tuple[float, float]) -> str | None:
+    def check() -> str | None:
+        return out_of_reach(source.units(scaling).scaling.forward(source.dataset.train[:2000]), bounds)
+
+    return None if math.isinf(bounds[1]) else source.once(("reach", scaling, bounds), check)
+
+
+def diagnosis(
+    run: Run, source: Source, bounds: tuple[float, float], scores: Scores, samples: np.ndarray, curve: Sequence[float]
+) -> str | None:
+    """A run has failed if a test of fit rejects it or, without a known law, if its KL is clearly above zero."""
+    dataset = source.dataset
+    if dataset.law is not None:
+        failed = any(scores.get(f"accepts_{test}", 1) <= 0.5 for test in TESTS)
+    else:  # Nearest neighbours say little about images.
+        failed = not dataset.image and not abs(scores["val_kl"]) <= max(POOR_KL, 2 * scores["kl_floor"])
+    if not failed:
+        return None
+    return unreachable(source, run.scaling, bounds) or diagnose(dataset.validation[:1000], samples, curve)

@@ -1,0 +1,81 @@
+"""A dataset with all that its runs share, worked out once."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gensweep.data.columns import modelled
+from gensweep.data.dataset import Dataset
+from gensweep.data.units import Units
+from gensweep.files import cache_folder
+from gensweep.metrics.digits import DigitClassifier
+from gensweep.metrics.fit import p_values
+from gensweep.metrics.kl import Reference, kl_floor
+from gensweep.runs.settings import Run, Scoring
+
+T = TypeVar("T")
+
+CURVE_ROWS = 400
+"""Validation rows behind the KL curve. The closing `val_kl` uses them all."""
+LAW_LEVELS = np.arange(1, 2000) / 2000
+
+
+class Source:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self._known: dict[Any, Any] = {}
+
+    def once(self, key: Any, make: Callable[[], T]) -> T:
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
+
+    def units(self, scaling: str) -> Units:
+        return self.once(("units", scaling), lambda: Units.fit(self.dataset, scaling))
+
+    def reference(self, split: str, scoring: Scoring, redraw: int = 0) -> Reference:
+        """Where the split has more rows than the estimator takes, each redraw gets other rows."""
+        rows = getattr(self.dataset, split)
+        parts = max(1, len(rows) // scoring.rows)
+        return self.once((split, scoring, redraw % parts), lambda: Reference(rows[redraw % parts :: parts], scoring))
+
+    def curve_reference(self, scoring: Scoring) -> Reference:
+        return self.reference("validation", replace(scoring, rows=max(scoring.k + 1, min(scoring.rows, CURVE_ROWS))))
+
+    def floor(self, scoring: Scoring) -> float:
+        return self.once(("floor", scoring), lambda: kl_floor(self.dataset.train, len(self.dataset.test), scoring))
+
+    def classifier(self) -> DigitClassifier | None:
+        dataset = self.dataset
+        labels, image = dataset.labels, dataset.image
+        if labels is None or image is None:
+            return None
+        cache = cache_folder() / f"digit-classifier-{dataset.fingerprint}.safetensors"
+        return self.once("classifier", lambda: DigitClassifier(dataset.train, labels, image, cache))
+
+    def prepare(self, run: Run) -> None:
+        """Do the shared work now, before the workers would each do it."""
+        self.units(run.scaling)
+        self.floor(run.scoring)
+        self.curve_reference(run.scoring)
+        for split in ("validation", "test"):
+            self.reference(split, run.scoring)
+        self.classifier()
+        if self.dataset.law is not None:
+            self.once("null laws", lambda: p_values(np.linspace(0, 1, 1000), self.dataset.law))
+
+    def names(self) -> list[str]:
+        return [column.name for column in modelled(self.dataset.columns)] or [f"x{j + 1}" for j in range(self.dataset.dim)]
+
+    def for_reports(self) -> dict[str, np.ndarray]:
+        dataset = self.dataset
+        kept = {"test": dataset.test[: 100 if dataset.image else 2000], "names": np.array(self.names())}
+        if dataset.image:
+            kept["image"] = np.array(dataset.image)
+        if dataset.law is not None:
+            # SciPy inverts a law without a quantile function point by point, which takes seconds.
+            x = np.linspace(*dataset.law.ppf([1e-5, 1 - 1e-5]), 20_001)
+            kept["law"] = np.stack([LAW_LEVELS, np.interp(LAW_LEVELS, dataset.law.cdf(x), x)])
+        return kept

@@ -1,0 +1,1 @@
+"""Layers, optimizers and random streams with a leading member axis. Tensors are (members, features, batch)."""

@@ -1,0 +1,80 @@
+"""The Numba kernels as one autograd operation, for float32 on the CPU."""
+
+import threading
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gensweep.stack import kernels
+from gensweep.stack.mlp import LEAK
+from gensweep.stack.simd import TILE
+
+KINDS = {
+    "relu": (kernels.RECTIFIER, 0.0),
+    "leaky_relu": (kernels.RECTIFIER, LEAK),
+    "tanh": (kernels.TANH, 0.0),
+    "silu": (kernels.SILU, 0.0),
+}
+CACHED_FLOATS = 2**21
+"""Activations that a core can expect to find in cache when the backward pass comes."""
+
+_UNWANTED = np.empty((0, 0, 0), np.float32)
+
+
+class _Plan:
+    """What the kernels need to know of an architecture, and one thread's scratch space."""
+
+    def __init__(self, widths: tuple[int, ...], activation: str, thread: int) -> None:
+        kind, leak = KINDS[activation]
+        self.network = np.array(widths, np.int64), kind, np.float32(leak)
+        self.outputs = widths[-1]
+        self.pitch = kernels.tile_floats(sum(widths), kind)
+        self.weights_per_unit = sum(a * b for a, b in pairwise(widths)) / sum(widths)
+        # Torch aligns its memory to cache lines, and NumPy does not.
+        self.values, self.deltas = torch.zeros(2, kernels.GROUP * self.pitch, dtype=torch.float32).numpy()
+
+
+_plan = cache(_Plan)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return (tensor if tensor.stride(-1) == 1 else tensor.contiguous()).detach().numpy()
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor, plan: _Plan, learning: bool) -> Tensor:
+        (members, heads, _), batch = weights.shape, x.shape[-1]
+        y = x.new_empty(members, heads, plan.outputs, batch)
+        floats = members * heads * -(-batch // TILE) * plan.pitch
+        # Narrow layers are computed again sooner than they are read back, and all the more from main memory.
+        keep = learning and plan.weights_per_unit >= (16 if floats <= CACHED_FLOATS else 64)
+        values = x.new_empty(floats).numpy() if keep else plan.values
+        kernels.forward(_array(x), _array(weights), y.numpy(), *plan.network, values, plan.pitch, keep)
+        ctx.save_for_backward(x, weights)
+        ctx.state = plan, values, keep
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("The fused MLP has no second derivative: call it with twice_differentiable=True.")
+        x, weights = ctx.saved_tensors
+        plan, values, kept = ctx.state
+        dx = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None
+        gradient = weights.new_zeros(weights.shape) if ctx.needs_input_grad[1] else None
+        wanted = (_UNWANTED if tensor is None else tensor.numpy() for tensor in (dx, gradient))
+        kernels.backward(
+            _array(x), _array(weights), _array(dy), *wanted, *plan.network, values, plan.deltas, plan.pitch, kept
+        )
+        return dx, gradient, None, None
+
+
+def fused_mlp(x: Tensor, weights: Tensor, widths: tuple[int, ...], activation: str) -> Tensor:
+    if x.shape[:2] != (len(weights), widths[0]):  # The kernels check no bounds.
+        raise ValueError(f"Expected an input of shape ({len(weights)}, {widths[0]}, batch), not {tuple(x.shape)}.")
+    return _Fused.apply(x, weights, _plan(widths, activation, threading.get_ident()), torch.is_grad_enabled())

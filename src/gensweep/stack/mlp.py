@@ -1,0 +1,87 @@
+"""The one multilayer perceptron, which every family is built from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gensweep.errors import one_of, whole
+from gensweep.stack.streams import Streams
+
+LEAK = 0.2
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "leaky_relu": partial(F.leaky_relu, negative_slope=LEAK),
+    "tanh": torch.tanh,
+    "silu": F.silu,
+}
+
+
+class MLP(nn.Module):
+    """Independent perceptrons of one shape: (members, inputs, batch) -> (members, heads, outputs, batch).
+
+    A member's `heads` are separate networks that read the same input, such as a coupling layer's s and t. All of a
+    network's weights and biases lie in one row of `weights`. They are zero until `initialise` is called.
+
+    >>> MLP(members=3, widths=[2, 7, 1], activation="tanh")(torch.ones(3, 2, 256)).shape
+    torch.Size([3, 1, 1, 256])
+    """
+
+    def __init__(self, members: int, widths: Sequence[int], activation: str, heads: int = 1) -> None:
+        super().__init__()
+        one_of("activation", activation, ACTIVATIONS)
+        for width in widths:
+            whole("A layer's width", width)
+        self.widths, self.activation = tuple(widths), activation
+        self.sizes = [size for n_in, n_out in pairwise(widths) for size in (n_out * n_in, n_out)]
+        self.weights = nn.Parameter(torch.zeros(members, heads, sum(self.sizes)))
+        self.fused: Callable[..., Tensor] | None = None
+
+    def layers(self, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each layer's matrices (members, heads, out, in) and biases (members, heads, out, 1), as views."""
+        parts = weights.split(self.sizes, dim=-1)
+        for matrix, bias, (n_in, n_out) in zip(parts[::2], parts[1::2], pairwise(self.widths), strict=True):
+            yield matrix.unflatten(-1, (n_out, n_in)), bias.unsqueeze(-1)
+
+    @torch.no_grad()
+    def initialise(self, streams: Streams, gain: float = 1.0, last_gain: float = 1.0) -> None:
+        """Draw from U(-1, 1) / √inputs, as `nn.Linear` does, times a gain on the matrices."""
+        self.weights.copy_(2 * streams.uniform(*self.weights.shape[1:]) - 1)
+        for depth, (matrix, bias) in enumerate(self.layers(self.weights), start=2):
+            bound, last = matrix.shape[-1] ** -0.5, depth == len(self.widths)
+            matrix.mul_(bound * (last_gain if last else gain))
+            bias.mul_(bound * (last_gain if last else 1))
+
+    def forward(
+        self,
+        x: Tensor,
+        *,
+        frozen: bool = False,
+        dropout: Callable[[Tensor], Tensor] | None = None,
+        twice_differentiable: bool = False,
+    ) -> Tensor:
+        """With `frozen`, gradients reach the input but are not computed for the weights."""
+        weights = self.weights.detach() if frozen else self.weights
+        if self.fused and not dropout and not twice_differentiable:
+            return self.fused(x, weights, self.widths, self.activation)
+        members, heads, _ = weights.shape
+        h = x if heads == 1 else x.repeat_interleave(heads, dim=0)
+        for depth, (matrix, bias) in enumerate(self.layers(weights)):
+            if depth:
+                h = ACTIVATIONS[self.activation](h)
+                if dropout:
+                    h = dropout(h.unflatten(0, (members, heads))).flatten(0, 1)
+            h = torch.baddbmm(bias.flatten(0, 1), matrix.flatten(0, 1), h)
+        return h.unflatten(0, (members, heads)).to(x.dtype)
+
+
+def fuse(module: nn.Module) -> None:
+    """Send every float32 CPU perceptron in `module` through the Numba kernels."""
+    from gensweep.stack.fused import fused_mlp  # Importing it compiles the kernels, or loads them from Numba's cache.
+
+    for mlp in module.modules():
+        if isinstance(mlp, MLP) and mlp.weights.is_cpu and mlp.weights.dtype == torch.float32:
+            mlp.fused = fused_mlp
