@@ -9,6 +9,7 @@ defaults:
   - optimizer@discriminator_optimizer: null
   - score: default
   - trainer: default
+  - setup: null
   - experiment: null
   - override hydra/sweeper: grids
   - override hydra/launcher: stacks
@@ -16,7 +17,6 @@ defaults:
   - override hydra/hydra_logging: none
 
 # Each model's file gives its own defaults for size, lr.level and steps.
-family: other  # The section of the recipe that a model reads.
 size: 1
 lr:
   level: 0.001
@@ -28,6 +28,10 @@ seed: 0
 scaling: ${recipe.scaling}
 metrics: {}  # Further scores, each a _target_.
 label: null  # Names a variant in reports.
+
+# Set by the model's and the dataset's files, to say which sections of the recipe apply.
+family: other
+domain: rows
 
 workers: null  # One for each core.
 dry_run: false

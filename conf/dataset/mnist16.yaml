@@ -1,3 +1,6 @@
-_target_: gensweep.data.mnist.mnist
-side: 16
-root: null  # The folder that holds MNIST/raw. By default it is downloaded to the cache.
+# @package _global_
+domain: images
+dataset:
+  _target_: gensweep.data.mnist.mnist
+  side: 16
+  root: null  # The folder that holds MNIST/raw. By default it is downloaded to the cache.

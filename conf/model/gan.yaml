@@ -20,10 +20,10 @@ model:
   discriminator_optimizer: ${oc.select:discriminator_optimizer,${optimizer}}
   schedule: ${recipe.schedule}
   latent: ${recipe.gan.latent}
-  activation: ${recipe.gan.activation}
-  gain: ${recipe.gan.gain}
+  activation: ${oc.select:recipe.${domain}.activation,${recipe.gan.activation}}
+  gain: ${oc.select:recipe.${domain}.gain,${recipe.gan.gain}}
   centred_noise: ${recipe.gan.centred_noise}
   average: ${recipe.gan.average}
-  critic_steps: ${recipe.gan.critic_steps}
+  critic_steps: ${oc.select:recipe.${domain}.critic_steps,${recipe.gan.critic_steps}}
   instance_noise: ${recipe.gan.instance_noise}
-  slope_penalty: ${recipe.gan.slope_penalty}
+  slope_penalty: ${oc.select:recipe.${domain}.slope_penalty,${recipe.gan.slope_penalty}}

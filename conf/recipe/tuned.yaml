@@ -12,6 +12,11 @@ gan:
   critic_steps: 3
   instance_noise: 1
   slope_penalty: 0
+images:  # In place of the values under gan.
+  activation: silu
+  gain: 3
+  critic_steps: 1
+  slope_penalty: 1
 wgan:
   critic_steps: 3
   slope_penalty: 1

@@ -10,7 +10,18 @@ from typing import Any
 
 from gensweep.errors import InputError
 
-READING = ("sheet", "columns", "missing", "separator", "decimal", "thousands", "skip", "header", "encoding", "categories")
+READING = (
+    "sheet",
+    "columns",
+    "missing",
+    "separator",
+    "decimal",
+    "thousands",
+    "skip",
+    "header",
+    "encoding",
+    "categories",
+)
 
 
 def _sample(args: argparse.Namespace) -> None:
@@ -46,7 +57,7 @@ def _select(args: argparse.Namespace) -> None:
 def _compare(args: argparse.Namespace) -> None:
     from gensweep.study.comparison import compare
 
-    result = compare(args.real, args.fake, seed=args.seed, **_reading(args))
+    result = compare(args.real, args.fake, seed=args.seed, both=args.both, **_reading(args))
     print(json.dumps(result.as_dict(), indent=2) if args.json else result)
 
 
@@ -78,8 +89,12 @@ def _parser() -> argparse.ArgumentParser:
     sample = commands.add_parser("sample", help="draw rows from a finished run")
     sample.add_argument("run", type=Path)
     sample.add_argument("-n", type=int, default=1000, help="rows (default: 1000)")
-    sample.add_argument("-o", "--output", type=Path, help=".csv, .tsv, .parquet, .xlsx or .npy (default: CSV on stdout)")
-    sample.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE", help="your own model's")
+    sample.add_argument(
+        "-o", "--output", type=Path, help=".csv, .tsv, .parquet, .xlsx or .npy (default: CSV on stdout)"
+    )
+    sample.add_argument(
+        "--import", dest="imports", action="append", default=[], metavar="MODULE", help="your own model's"
+    )
     sample.set_defaults(action=_sample)
 
     select = commands.add_parser("select", help="pick a model and its size for a table, and test the pick")
@@ -94,6 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("real", type=Path)
     compare.add_argument("fake", type=Path)
     compare.add_argument("--json", action="store_true", help="print JSON for scripts")
+    compare.add_argument("--both", action="store_true", help="apply the reading options to the fake table too")
     compare.set_defaults(action=_compare)
 
     for command in (sample, select, compare):

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ RECORD = "run.json"
 CONFIG = "config.yaml"
 WEIGHTS = "weights.safetensors"
 PICTURE = "samples.png"
+ARRAYS = "arrays.npz"
 TRACEBACK = "error.txt"
 
 LEADING = ("model", "dataset", "size", "seed", "recipe", "lr.level", "lr.ratio", "steps")
@@ -53,6 +55,16 @@ def read_json(path: Path) -> Record:
     return content
 
 
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with files.replacing(path) as scratch:
+        np.savez(scratch, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
 def validation_error(scores: Mapping[str, Any]) -> float:
     """What runs are ranked by. An estimate below zero is as far from right as one above it."""
     value = scores.get("val_kl")
@@ -71,6 +83,7 @@ class Sweep:
         self.folder = Path(folder)
         self.runs, self.checkpoints = self.folder / "runs", self.folder / "checkpoints"
         self.manifest, self.results = self.folder / "sweep.json", self.folder / "results.csv"
+        self.selection = self.folder / "selection.json"
         self._finished: dict[str, Record] = {}
 
     @contextmanager
@@ -79,7 +92,9 @@ class Sweep:
         try:
             lock = FileLock(self.folder / ".lock").acquire(timeout=patience)
         except Timeout:
-            raise InputError(f"Another sweep is writing to {self.folder}. Wait for it, or use another folder.") from None
+            raise InputError(
+                f"Another sweep is writing to {self.folder}. Wait for it, or use another folder."
+            ) from None
         with lock:
             yield
 
@@ -91,6 +106,12 @@ class Sweep:
         known = self.describe()
         asked = {"settings": settings, "runs": runs}
         write_json(self.manifest, {key: list(dict.fromkeys([*known[key], *new])) for key, new in asked.items()})
+
+    def forget(self, runs: Collection[str]) -> None:
+        known = self.describe()
+        write_json(self.manifest, known | {"runs": [name for name in known["runs"] if name not in runs]})
+        for name in runs:
+            shutil.rmtree(self.runs / name, ignore_errors=True)
 
     def checkpoint(self, stack: str) -> Path:
         return self.checkpoints / f"{stack}.safetensors"
@@ -135,9 +156,7 @@ class Sweep:
         """Keep what a report needs of a dataset, so that it never opens the user's file."""
         path = self.folder / "data" / f"{data}.npz"
         if not path.exists():
-            with files.replacing(path) as scratch:
-                np.savez(scratch, allow_pickle=False, **arrays)
+            write_arrays(path, arrays)
 
     def data(self, data: str) -> Mapping[str, np.ndarray]:
-        with np.load(self.folder / "data" / f"{data}.npz", allow_pickle=False) as arrays:
-            return dict(arrays)
+        return read_arrays(self.folder / "data" / f"{data}.npz")

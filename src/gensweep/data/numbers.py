@@ -18,7 +18,9 @@ SIGN = "[-+−]?"
 
 def looks_numeric(cells: pd.Series) -> pd.Series:
     """In any of the spellings."""
-    return cells.astype("string").str.fullmatch(rf"{SIGN}[.,]?\d[\d.,{SPACES}]*([eE][-+]?\d+)?").fillna(False).astype(bool)
+    return (
+        cells.astype("string").str.fullmatch(rf"{SIGN}[.,]?\d[\d.,{SPACES}]*([eE][-+]?\d+)?").fillna(False).astype(bool)
+    )
 
 
 def _pattern(decimal: str, thousands: str) -> str:

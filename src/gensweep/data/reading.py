@@ -78,7 +78,11 @@ def _text_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
     _within_limits((text.count("\n") + 1, max(lines[len(lines) // 2].count(mark) for mark in ",;\t|") + 1), str(path))
     given = {"delim": options.separator and options.separator.replace("\\t", "\t"), "skip": options.skip}
     given = {name: value for name, value in given.items() if value is not None}
-    call = "($path, header=false, all_varchar=true, comment='', compression='none'" + "".join(f", {k}=${k}" for k in given) + ")"
+    call = (
+        "($path, header=false, all_varchar=true, comment='', compression='none'"
+        + "".join(f", {k}=${k}" for k in given)
+        + ")"
+    )
     # DuckDB gets a copy: it would take a name for a pattern or a URL, and it knows few encodings and line ends.
     with tempfile.TemporaryDirectory() as scratch, duckdb.connect(config={"temp_directory": scratch}) as database:
         given["path"] = str(Path(scratch, "table.csv"))
@@ -86,12 +90,15 @@ def _text_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
         del text
         try:
             (skipped,) = database.execute(f"select SkipRows from sniff_csv{call}", given).fetchall()[0]
-            grid = database.execute(f"select * from read_csv{call}", given).to_arrow_table()
+            grid = database.sql(f"select * from read_csv{call}", params=given).to_arrow_table()
         except duckdb.Error as error:
             cause = " ".join(str(error).replace(str(given["path"]), path.name).split("\n")[:3])[:300]
             raise InputError(f"{path} cannot be read as a table. Try --separator or --skip. {cause}") from error
     if options.skip is None and skipped:
-        rows = sum(looks_numeric(pd.Series(line.replace(";", ",").split(","), dtype="str")).mean() > 0.5 for line in lines[:skipped])
+        rows = sum(
+            looks_numeric(pd.Series(line.replace(";", ",").split(","), dtype="str")).mean() > 0.5
+            for line in lines[:skipped]
+        )
         require(
             skipped <= MOST_TITLE_LINES and not rows,
             f"Line {skipped + 1} of {path} has more cells than the lines above it. Mend it, or pass --skip or --separator.",
@@ -106,7 +113,9 @@ def _sheet_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
         if options.sheet is None:
             name = next((name for name in names if book.book.get_sheet_by_name(name).height), names[0])
         else:
-            by_number = {str(number): name for number, name in enumerate(names, start=1)} | {name: name for name in names}
+            by_number = {str(number): name for number, name in enumerate(names, start=1)} | {
+                name: name for name in names
+            }
             require(str(options.sheet) in by_number, f"{path} has no sheet {options.sheet!r}, only {', '.join(names)}.")
             name = by_number[str(options.sheet)]
         if len(names) > 1:
@@ -116,11 +125,22 @@ def _sheet_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
 
 def _has_header(grid: pd.DataFrame) -> bool:
     first, body = grid.iloc[0].fillna(""), grid.iloc[1:1001]
-    numeric = np.array([looks_numeric(cells.dropna()).astype(float).mean() > 0.5 for _, cells in body.dropna(axis=1, how="all").reindex(columns=body.columns, fill_value="").items()])
+    numeric = np.array(
+        [
+            looks_numeric(cells.dropna()).astype(float).mean() > 0.5
+            for _, cells in body.dropna(axis=1, how="all").reindex(columns=body.columns, fill_value="").items()
+        ]
+    )
     words = ~(looks_numeric(first) | first.str.lower().isin(MISSING)).to_numpy()
-    if (words & numeric).any() or (len(first) > 1 and list(first[first != ""]) == [str(j) for j in range((first != "").sum())]):
+    if (words & numeric).any() or (
+        len(first) > 1 and list(first[first != ""]) == [str(j) for j in range((first != "").sum())]
+    ):
         return True
-    return bool(words.any()) and not (body.loc[:, words] == first[words]).any(axis=None) and (words.all() or not numeric.any())
+    return (
+        bool(words.any())
+        and not (body.loc[:, words] == first[words]).any(axis=None)
+        and (words.all() or not numeric.any())
+    )
 
 
 def _from_grid(grid: pd.DataFrame, title: str, options: Options, notes: list[str]) -> Cells:

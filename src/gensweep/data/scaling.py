@@ -103,7 +103,8 @@ class Quantile(Scaling):
     of F. Past the outermost knots z goes on in a straight line, so that the density is positive everywhere.
     """
 
-    FEW_VALUES = 64
+    FEW_VALUES = 16
+    UNSEEN = 0.02
     TOLERANCE = 0.7
 
     @classmethod
@@ -120,9 +121,11 @@ class Quantile(Scaling):
         # Neighbouring cells share an edge.
         own = np.concatenate([[True], (np.diff(below) > 0) | (np.diff(x) > step / 2)])
         x, below = x[own], below[own]
-        chosen = np.full(len(x), bool(step) and len(distinct) <= cls.FEW_VALUES)
+        # The share of values seen once is the chance of a new one (Good 1953). If it is small, keep to those seen.
+        all_seen = len(distinct) <= cls.FEW_VALUES or (counts == 1).sum() <= cls.UNSEEN * len(values)
+        chosen = np.full(len(x), bool(step) and all_seen)
         chosen[[0, -1]] = True
-        pieces = [(0, len(x) - 1)]
+        pieces = [] if chosen.all() else [(0, len(x) - 1)]
         while pieces:
             a, b = pieces.pop()
             if b - a > 1 and x[b] > x[a]:

@@ -74,7 +74,9 @@ def planar(shape: str, dim: int = 2, rows: int = 10_000, seed: int = 0, **spread
     require(dim == 2 or shape != "t_mixture", "t_mixture has no 4D form: exp(√q) of its tails overflows float32.")
     for name, value in spread.items():
         positive(f"dataset.{name}", value)
-    train, validation, test = (lift(s) if dim == 4 else s for s in _splits(partial(SHAPES[shape], **spread), rows, seed))
+    train, validation, test = (
+        lift(s) if dim == 4 else s for s in _splits(partial(SHAPES[shape], **spread), rows, seed)
+    )
     return Dataset(train, validation, test)
 
 

@@ -51,7 +51,10 @@ def table(path: Any, seed: int = 0, **options: Any) -> Dataset:
     whole("dataset.seed", seed, 0)
     read = read_table(path, Options(**options))
     frame, n = read.frame, len(read.frame)
-    require(n >= FEWEST_ROWS, f"{read.title} has {n} usable row(s), and at least {FEWEST_ROWS} are needed. {' '.join(read.notes)}".strip())
+    require(
+        n >= FEWEST_ROWS,
+        f"{read.title} has {n} usable row(s), and at least {FEWEST_ROWS} are needed. {' '.join(read.notes)}".strip(),
+    )
     held_out = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * n))
     test, validation, train = np.split(np.random.default_rng(seed).permutation(n), [held_out, 2 * held_out])
     columns = describe_columns(frame, frame.iloc[train])

@@ -41,17 +41,29 @@ def _category(name: str, cells: pd.Series, asked: bool, notes: list[str]) -> pd.
     counts = cells.value_counts()
     if not asked:
         if len(counts) > MOST_LEVELS or len(counts) > max(10, counts.sum() / 2):
-            raise _LeftOut("IDs" if len(counts) == counts.sum() and " " not in "".join(map(str, counts.index[:20])) else f"free text, {len(counts):,} different values")
+            raise _LeftOut(
+                "IDs"
+                if len(counts) == counts.sum() and " " not in "".join(map(str, counts.index[:20]))
+                else f"free text, {len(counts):,} different values"
+            )
         usual = {str(level).casefold(): level for level in counts.index[::-1]}
         if len(usual) < len(counts):
-            notes.append(f"In {name}, levels that differ only in letter case were merged (--categories keeps them apart).")
+            notes.append(
+                f"In {name}, levels that differ only in letter case were merged (--categories keeps them apart)."
+            )
             cells = cells.map({level: usual[str(level).casefold()] for level in counts.index})
     return cells.astype(object).astype("category")
 
 
 def _numbers(name: str, values: np.ndarray, asked: bool) -> pd.Series:
     known = values[~np.isnan(values)]
-    if not asked and len(known) >= 20 and (known[:100] % 1 == 0).all() and (known % 1 == 0).all() and pd.Series(known).is_unique:
+    if (
+        not asked
+        and len(known) >= 20
+        and (known[:100] % 1 == 0).all()
+        and (known % 1 == 0).all()
+        and pd.Series(known).is_unique
+    ):
         if np.ptp(known) < 1.5 * len(known):
             raise _LeftOut("row numbers")
         if re.fullmatch(ID_NAME, name):
@@ -64,16 +76,28 @@ def _from_text(name: str, cells: pd.Series, marks: tuple[str, str], options: Opt
     others = cells[np.isnan(values)].dropna()
     stray = others[~others.str.lower().isin(numbers.NO_NUMBER)]
     present = cells.dropna()
-    if present.iloc[:2000].str.fullmatch(r"0\d+").any() and _is_mostly(present, r"\d+") and present.str.len().nunique() == 1:
+    if (
+        present.iloc[:2000].str.fullmatch(r"0\d+").any()
+        and _is_mostly(present, r"\d+")
+        and present.str.len().nunique() == 1
+    ):
         return _category(name, cells, False, notes)  # Codes, such as postcodes.
     if stray.empty:
         return _numbers(name, values, options.columns is not None)
     if _is_mostly(stray, DATE) and 2 * len(stray) > len(present):
         raise _LeftOut("dates")
     row, text = stray.index[0] + 1, stray.iloc[0]
-    if np.isfinite(values).sum() >= len(stray) or (numbers.looks_numeric(stray.iloc[:2000]).mean() > 0.5 and stray.nunique() > 20):
-        way = "Write it like the table's other numbers, or pass --decimal" if numbers.looks_numeric(stray.iloc[:1]).all() else f"If it marks a gap, pass --missing {text!r}"
-        raise InputError(f"Column {name!r} holds numbers, but row {row} has {text!r}. {way}; if they are labels, --categories {name!r}.")
+    if np.isfinite(values).sum() >= len(stray) or (
+        numbers.looks_numeric(stray.iloc[:2000]).mean() > 0.5 and stray.nunique() > 20
+    ):
+        way = (
+            "Write it like the table's other numbers, or pass --decimal"
+            if numbers.looks_numeric(stray.iloc[:1]).all()
+            else f"If it marks a gap, pass --missing {text!r}"
+        )
+        raise InputError(
+            f"Column {name!r} holds numbers, but row {row} has {text!r}. {way}; if they are labels, --categories {name!r}."
+        )
     require(
         stray.nunique() <= 20 or not _is_mostly(stray, WITH_UNIT),
         f"Column {name!r} holds numbers with a unit, such as {text!r}. Remove the unit, or leave it out with --columns.",
@@ -112,12 +136,17 @@ def understand(cells: Cells, options: Options) -> Table:
     raw = {name: _without_markers(frame[name], options.missing) for name in options.columns or frame.columns}
     if frame.shape[1] == 1 and frame.dtypes.iloc[0] in ("str", "string") and not options.categories:
         only = frame.iloc[:2000, 0].dropna()
-        if _is_mostly(only, r".*\S[\s,;|:]+\S.*") and numbers.parse(only, ",", ".").size - np.isfinite(numbers.parse(only, ",", ".")).sum() > len(only) / 2:
+        if (
+            _is_mostly(only, r".*\S[\s,;|:]+\S.*")
+            and numbers.parse(only, ",", ".").size - np.isfinite(numbers.parse(only, ",", ".")).sum() > len(only) / 2
+        ):
             raise InputError(
                 f"{title} reads as one column of text, such as {only.iloc[0][:60]!r}. Check that every line has the same "
                 "number of cells, or name the separator with --separator, or the lines above the header with --skip."
             )
-    texts = {name: column for name, column in raw.items() if column.dtype == "string" and name not in options.categories}
+    texts = {
+        name: column for name, column in raw.items() if column.dtype == "string" and name not in options.categories
+    }
     marks = numbers.find_marks(texts, options.decimal, options.thousands)
     if marks[0] == ",":
         notes.append("Numbers have decimal commas.")
@@ -130,7 +159,10 @@ def understand(cells: Cells, options: Options) -> Table:
                 raise _LeftOut(f"{typed.isna().mean():.0%} empty")
             kept[name] = typed
         except _LeftOut as reason:
-            require(options.columns is None, f"Column {name!r} cannot be modelled ({reason}). --categories takes it as labels.")
+            require(
+                options.columns is None,
+                f"Column {name!r} cannot be modelled ({reason}). --categories takes it as labels.",
+            )
             reasons.append(f"{name} ({reason})")
     if reasons:
         notes.append(f"Left out: {', '.join(reasons)}.")
@@ -140,7 +172,9 @@ def understand(cells: Cells, options: Options) -> Table:
     if (gaps := table.isna().any(axis=1)).any():
         worst = table.isna().sum().nlargest(3)
         where = ", ".join(f"{count:,} in {name}" for name, count in worst.items() if count)
-        require(gaps.mean() <= 0.5, f"{gaps.mean():.0%} of the rows of {title} have gaps ({where}). Choose with --columns.")
+        require(
+            gaps.mean() <= 0.5, f"{gaps.mean():.0%} of the rows of {title} have gaps ({where}). Choose with --columns."
+        )
         notes.append(f"Left out: {gaps.sum():,} row(s) with gaps ({where}).")
         table = table[~gaps].reset_index(drop=True)
     return Table(table, title, notes)
@@ -170,4 +204,5 @@ def without_double_entries(table: Table) -> Table:
 
 
 def read_table(source: Any, options: Options) -> Table:
-    return without_double_entries(understand(read_cells(source, options), options))
+    cells = source if isinstance(source, Cells) else read_cells(source, options)
+    return without_double_entries(understand(cells, options))

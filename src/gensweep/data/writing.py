@@ -33,7 +33,9 @@ def _write_arrow(target: Any, suffix: str, tables: Iterator[pa.Table]) -> None:
     else:
         from pyarrow import csv
 
-        writer = csv.CSVWriter(target, first.schema, write_options=csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ","))
+        writer = csv.CSVWriter(
+            target, first.schema, write_options=csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
+        )
     with writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
@@ -45,8 +47,12 @@ def _write_workbook(path: Path, tables: Iterator[pa.Table]) -> None:
     first = next(tables)
     with Workbook(path, {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}) as book:
         sheet = book.add_worksheet()
-        sheet.add_write_handler(str, type(sheet).write_string)  # Even with the options, `write` reads {=...} as a formula.
-        cells = (row for table in itertools.chain([first], tables) for row in zip(*table.to_pydict().values(), strict=True))
+        sheet.add_write_handler(
+            str, type(sheet).write_string
+        )  # Even with the options, `write` reads {=...} as a formula.
+        cells = (
+            row for table in itertools.chain([first], tables) for row in zip(*table.to_pydict().values(), strict=True)
+        )
         for number, row in enumerate(itertools.chain([first.column_names], cells)):
             sheet.write_row(number, 0, row)
 
@@ -65,7 +71,9 @@ def write_rows(path: Path | None, pieces: Iterable[np.ndarray], columns: Sequenc
             _write_workbook(scratch, tables)
         elif suffix == ".npy":
             texts = [c.name for c in columns if any(isinstance(level, str) for level in c.levels)]
-            require(not texts, f"A .npy file cannot hold the text in {', '.join(texts)}. Write a .csv or .parquet file.")
+            require(
+                not texts, f"A .npy file cannot hold the text in {', '.join(texts)}. Write a .csv or .parquet file."
+            )
             with scratch.open("wb") as target:
                 np.save(target, np.concatenate([np.column_stack(table.columns) for table in tables]))
         else:

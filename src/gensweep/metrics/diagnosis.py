@@ -23,7 +23,9 @@ def diagnose(data: np.ndarray, samples: np.ndarray, curve: Sequence[float]) -> s
         return f"The generator is not learning: KL was {curve[0]:.2g} before training and {curve[-1]:.2g} after it."
     earlier = curve[: 2 * len(curve) // 3 + 1]
     if len(curve) > 3 and curve[-1] < 0.8 * min(earlier) - 0.1:
-        return f"It was still improving: KL fell from {earlier[-1]:.2g} to {curve[-1]:.2g} in the last third. Add steps."
+        return (
+            f"It was still improving: KL fell from {earlier[-1]:.2g} to {curve[-1]:.2g} in the last third. Add steps."
+        )
 
     spread = spread_of(data)
     data, samples = (rows[:, spread > 0] / spread[spread > 0] for rows in (data, samples))

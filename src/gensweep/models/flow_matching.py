@@ -22,12 +22,13 @@ class FlowMatching(Model):
         members: Members,
         hidden: Sequence[int],
         activation: str,
-        octaves: int,
+        octaves: Any,
         solver_steps: int,
         gain: float = 1,
         **training: Any,
     ) -> None:
         super().__init__(members, **training)
+        octaves = (5 if members.dim <= 32 else 0) if octaves == "auto" else octaves
         self.sampler = VelocityField(len(members), members.dim, hidden, activation, octaves, solver_steps)
         self.sampler.network.initialise(self.random, gain)
 

@@ -92,7 +92,9 @@ class GAN(Model):
         dim = members.dim
         inputs: Any = {"half": max(1, dim // 2), "auto": min(128, 2 * dim + 2)}.get(str(latent), latent)
         output = output if output != "auto" else "tanh" if members.images else "linear"
-        self.sampler = Generator(len(members), dim, hidden("generator", generator), inputs, noise, activation, output, centred_noise)
+        self.sampler = Generator(
+            len(members), dim, hidden("generator", generator), inputs, noise, activation, output, centred_noise
+        )
         self.discriminator = MLP(
             len(members), [dim, *hidden("discriminator", discriminator), 1], discriminator_activation or activation
         )

@@ -33,8 +33,12 @@ class GMM(Model):
         from sklearn.mixture import GaussianMixture
 
         for member, (rows, seed) in enumerate(zip(real.mT.double().cpu().numpy(), self.members.seeds, strict=True)):
-            mixture = GaussianMixture(self.components, reg_covar=self.ridge, max_iter=self.iterations, random_state=seed)
+            mixture = GaussianMixture(
+                self.components, reg_covar=self.ridge, max_iter=self.iterations, random_state=seed
+            )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Its scores will tell.
                 mixture.fit(rows)
-            self.sampler.assign(member, *map(torch.from_numpy, (mixture.weights_, mixture.means_, mixture.covariances_)))
+            self.sampler.assign(
+                member, *map(torch.from_numpy, (mixture.weights_, mixture.means_, mixture.covariances_))
+            )
         return {"train": -self.sampler.log_prob(real).mean(dim=-1)}

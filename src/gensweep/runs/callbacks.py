@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 from pytorch_lightning import Callback, Trainer
@@ -67,7 +68,9 @@ class Curves(_Periodic):
         super().__init__(stack, sources)
         self.points: list[tuple[int, str, list[float]]] = []
         self.diverged = [False] * len(stack.runs)
-        self.logs = {m: EventLog(sweep.runs / r.name) for m, r in enumerate(stack.runs) if not sweep.is_finished(r.name)}
+        self.logs = {
+            m: EventLog(sweep.runs / r.name) for m, r in enumerate(stack.runs) if not sweep.is_finished(r.name)
+        }
         names = [*store.LEADING, *sweep.describe()["settings"]]
         for member, log in self.logs.items():
             settings = stack.runs[member].settings()
@@ -185,7 +188,13 @@ class Scores(Callback):
     def __init__(self, sweep: store.Sweep, curves: Curves, best: BestWeights, stop: StopFlag) -> None:
         self.sweep, self.curves, self.best, self.stop = sweep, curves, best, stop
 
+    def on_train_start(self, trainer: Trainer, model: Any) -> None:
+        self._start = time.perf_counter(), model.steps_done
+
     def on_train_end(self, trainer: Trainer, model: Any) -> None:
+        started, resumed_at = self._start
+        steps = (model.steps_done - resumed_at) * len(model.members)
+        self._seconds = (time.perf_counter() - started) / steps if steps else None
         self.best.settle(model)
         self.curves.pass_to_logs()
         for member in self.curves.logs:
@@ -211,16 +220,21 @@ class Scores(Callback):
         except FloatingPointError:
             status, content = "diverged", {"scores": scores, "diagnosis": DIVERGED}
         else:
+            if arrays := {name: measured.pop(name) for name in list(measured) if np.ndim(measured[name])}:
+                store.write_arrays(folder / store.ARRAYS, arrays)
             kl_curve = [value for _, value in curves.get(KL_CURVE, [])]
-            status, content = "ok", {
-                "scores": scores | measured,
-                "diagnosis": scoring.diagnosis(run, source, stack.shape.bounds, measured, samples, kl_curve),
-                "sampler": save_model(folder, trained),
-            }
+            status, content = (
+                "ok",
+                {
+                    "scores": scores | measured,
+                    "diagnosis": scoring.diagnosis(run, source, stack.shape.bounds, measured, samples, kl_curve),
+                    "sampler": save_model(folder, trained),
+                },
+            )
             png = picture(dataset.test, samples, source.names(), dataset.image)
             files.write(folder / store.PICTURE, png)
             log.image(run.steps, "samples", png)
             log.scalars(run.steps, {f"score/{name}": measured[name] for name in ("val_kl", "kl", "mdl")})
         log.flush()
         (folder / store.TRACEBACK).unlink(missing_ok=True)
-        write_record(self.sweep, run, status, curves=curves, **content)
+        write_record(self.sweep, run, status, curves=curves, seconds_per_step=self._seconds, **content)

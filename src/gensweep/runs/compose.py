@@ -8,6 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -87,7 +91,9 @@ class Composer:
 
     def _is_plain(self, override: Override) -> bool:
         simple = override.type == OverrideType.CHANGE and override.package is None
-        scalar = not isinstance(override.value(), list | dict) and not re.search(r"\$\{|\?\?\?", override.input_line or "")
+        scalar = not isinstance(override.value(), list | dict) and not re.search(
+            r"\$\{|\?\?\?", override.input_line or ""
+        )
         return simple and scalar and not self._is_group(override.key_or_group)
 
     def _compose(self, overrides: tuple[str, ...]) -> tuple[DictConfig, set[str], set[str]]:
@@ -127,6 +133,14 @@ class Composer:
             if key in unreachable:
                 config = _with(config, key.split("."), self._parse(text).value())
         return Job(config, choices, tuple(map(_name, overrides)))
+
+
+def compose_jobs(jobs: Sequence[Sequence[str]]) -> list[Job]:
+    """Outside a Hydra application, and without touching one that the caller may be in."""
+    setup_globals()
+    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    composer = Composer(loader, loader.load_configuration("config", [], RunMode.MULTIRUN))
+    return [composer.job(overrides) for overrides in jobs]
 
 
 def refuse_shadowed(folders: Sequence[Path]) -> None:

@@ -20,7 +20,9 @@ SHOWN = 12
 
 def terminal() -> Console:
     """Users' text is never markup, and paths are never folded."""
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if sys.stdout.isatty() else 160)
+    return Console(
+        markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if sys.stdout.isatty() else 160
+    )
 
 
 def count(n: int, noun: str) -> str:
@@ -32,16 +34,22 @@ def duration(seconds: float) -> str:
     >>> [duration(seconds) for seconds in (42, 600, 20_000)]
     ['42 s', '10.0 min', '5.6 h']
     """
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.1f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str, hidden: bool = False) -> Iterator[Callable[[float], None]]:
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn(), TextColumn("left")
     # No refreshing thread: a fork would copy any lock that it held.
     options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False, "transient": True}
     console = Console(stderr=True)
-    with Progress(label, *columns, console=console, disable=not console.is_terminal, **options) as bar:  # type: ignore[arg-type]
+    with Progress(label, *columns, console=console, disable=hidden or not console.is_terminal, **options) as bar:  # type: ignore[arg-type]
         task, shown = bar.add_task(label, total=1), -1.0
 
         def show(share: float) -> None:
@@ -70,7 +78,9 @@ def show_estimate(plan: Plan) -> None:
     seconds = makespan(seconds_by_stack(plan.stacks, plan.sources), workers)
     largest = sorted((stack.memory + PROCESS_BYTES for stack in plan.stacks), reverse=True)[:workers]
     disk = disk_needed(plan.stacks, plan.resources)
-    terminal().print(f"Estimate: {duration(seconds)}, {sum(largest) / 1e9:.1f} GB of memory, {disk / 1e6:,.0f} MB of disk.")
+    terminal().print(
+        f"Estimate: {duration(seconds)}, {sum(largest) / 1e9:.1f} GB of memory, {disk / 1e6:,.0f} MB of disk."
+    )
 
 
 def _best(records: Sequence[store.Record]) -> list[store.Record]:
@@ -112,7 +122,9 @@ def show_results(plan: Plan) -> None:
     if len(diagnoses) > SHOWN:
         console.print(f"results.csv has the diagnosis of {count(len(diagnoses) - SHOWN, 'more run')}.")
     for record in by_status["failed"]:
-        console.print(f"FAILED {record['run']}: {record['diagnosis']} ({plan.sweep.runs / record['run'] / store.TRACEBACK})")
+        console.print(
+            f"FAILED {record['run']}: {record['diagnosis']} ({plan.sweep.runs / record['run'] / store.TRACEBACK})"
+        )
     folder = shlex.quote(str(plan.sweep.folder))
     console.print(", ".join(f"{len(group):,} {status}" for status, group in by_status.items() if group) + ".")
     console.print(f"Results: {plan.sweep.results}\nRuns:    {plan.sweep.runs}")

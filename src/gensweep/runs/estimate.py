@@ -48,7 +48,9 @@ def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tupl
     except FloatingPointError:
         return step, FILES_SECONDS
     checks = min(run.machine.checks + 1, run.steps // stack.shape.block) * CURVE_ROWS / (2 * run.scoring.rows)
-    best = model.keep_best * min(BEST_CHECKS, run.steps / stack.shape.block) * BEST_ROWS / (run.batch_size or 1) * step / 3
+    best = (
+        model.keep_best * min(BEST_CHECKS, run.steps / stack.shape.block) * BEST_ROWS / (run.batch_size or 1) * step / 3
+    )
     return step, (time.perf_counter() - start) * (run.scoring.redraws + checks) + best + FILES_SECONDS
 
 

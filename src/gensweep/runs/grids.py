@@ -22,7 +22,9 @@ def _axes(parser: OverridesParser, overrides: Sequence[str]) -> Axes:
         key = override.get_key_element()
         if override.is_sweep_override():
             require(override.is_discrete_sweep(), f"{override.input_line} is not a list of values, so it is no grid.")
-            axes[key] = [f"{key}={value}" for value in itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1)]
+            axes[key] = [
+                f"{key}={value}" for value in itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1)
+            ]
         else:
             bare = override.is_delete() and override.value() is None
             axes[key] = [key if bare else f"{key}={override.get_value_element_as_str()}"]
@@ -33,7 +35,9 @@ def expand(
     parser: OverridesParser, params: Mapping[str, Any], grids: Sequence[Mapping[str, Any]], arguments: Sequence[str]
 ) -> list[list[str]]:
     """The union of the grids, each crossed with `params`. The command line's `arguments` have the last word."""
-    presets = [_axes(parser, [f"{key}={values}" for key, values in {**params, **grid}.items()]) for grid in grids or [{}]]
+    presets = [
+        _axes(parser, [f"{key}={values}" for key, values in {**params, **grid}.items()]) for grid in grids or [{}]
+    ]
     asked = _axes(parser, arguments)
     listed = {value for preset in presets for key in SELECTORS for value in preset.get(key, [])}
     crossed = []

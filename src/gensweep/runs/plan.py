@@ -17,7 +17,7 @@ from gensweep.models.base import Members, Model
 from gensweep.runs.settings import Machine, Run, build, digest
 from gensweep.stack.mlp import MLP
 
-MOST_ROWS_AT_ONCE = 50_000
+MOST_ROWS_AT_ONCE = 20_000
 """For a model that is fitted to the whole training split, such as a Gaussian mixture."""
 FILES_BYTES = 40_000
 """A run's folder without its weights."""
@@ -172,7 +172,9 @@ def refuse_what_cannot_fit(stacks: Sequence[Stack], resources: Resources, folder
     )
     existing = next(parent for parent in (folder.resolve(), *folder.resolve().parents) if parent.exists())
     needed, free = disk_needed(stacks, resources), shutil.disk_usage(existing).free
-    require(needed <= free, f"The sweep needs about {needed / 1e9:.3g} GB in {folder}, and {free / 1e9:.3g} GB are free.")
+    require(
+        needed <= free, f"The sweep needs about {needed / 1e9:.3g} GB in {folder}, and {free / 1e9:.3g} GB are free."
+    )
 
 
 def disk_needed(stacks: Sequence[Stack], resources: Resources) -> int:

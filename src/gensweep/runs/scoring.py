@@ -57,7 +57,9 @@ def _digit_scores(source: Source, samples: np.ndarray) -> Scores:
     if (classifier := source.classifier()) is None:
         return {}
     features, probabilities = classifier.read(samples)
-    real = source.once("features", lambda: [classifier.read(r)[0] for r in (source.dataset.validation, source.dataset.test)])
+    real = source.once(
+        "features", lambda: [classifier.read(r)[0] for r in (source.dataset.validation, source.dataset.test)]
+    )
     return {
         "val_digit_frechet": frechet_distance(real[0], features),
         "digit_frechet": frechet_distance(real[1], features),
@@ -99,7 +101,8 @@ def score(run: Run, source: Source, model: Trained, parameters: int) -> tuple[Sc
     if dataset.image:
         scores |= _digit_scores(source, draw(IMAGES))
     for metric in run.job.config["metrics"].values():
-        scores |= {name: float(value) for name, value in build(metric, dataset=dataset, draw=draw).items()}
+        measured = build(metric, dataset=dataset, draw=draw)
+        scores |= {name: value if np.ndim(value) else float(value) for name, value in measured.items()}
     return scores, drawn[0]
 
 

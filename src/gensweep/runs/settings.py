@@ -114,7 +114,16 @@ class Run:
     def _shared(self) -> str:
         # Everything that is not known to be a member's own, so a new setting can cost speed but never correctness.
         read = {"model", "dataset", "recipe", "score", "trainer", "lr", "seed", "size", "steps", "epochs", "batch_size"}
-        read |= {"scaling", "label", "family", "optimizer", "generator_optimizer", "discriminator_optimizer", *ABOUT_THE_SWEEP}
+        read |= {
+            "scaling",
+            "label",
+            "family",
+            "domain",
+            "optimizer",
+            "generator_optimizer",
+            "discriminator_optimizer",
+            *ABOUT_THE_SWEEP,
+        }
         rest = {key: value for key, value in self.job.config.items() if key not in read}
         return digest(self.shape, self.steps, self.scaling, self.scoring, rest)
 

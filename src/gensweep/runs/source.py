@@ -67,7 +67,9 @@ class Source:
             self.once("null laws", lambda: p_values(np.linspace(0, 1, 1000), self.dataset.law))
 
     def names(self) -> list[str]:
-        return [column.name for column in modelled(self.dataset.columns)] or [f"x{j + 1}" for j in range(self.dataset.dim)]
+        return [column.name for column in modelled(self.dataset.columns)] or [
+            f"x{j + 1}" for j in range(self.dataset.dim)
+        ]
 
     def for_reports(self) -> dict[str, np.ndarray]:
         dataset = self.dataset

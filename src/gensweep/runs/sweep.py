@@ -46,8 +46,10 @@ class Plan:
         stacks: What is left to train.
     """
 
-    def __init__(self, jobs: Sequence[Job], folder: Path, backend: Backend, source: Source | None = None) -> None:
-        """A `source` takes the place of the jobs' own datasets."""
+    def __init__(
+        self, jobs: Sequence[Job], folder: Path, backend: Backend, source: Source | None = None, in_order: bool = False
+    ) -> None:
+        """A `source` takes the place of the jobs' own datasets. `in_order` starts the first jobs first."""
         self.sweep, self.backend = store.Sweep(folder), backend
         self.sources: dict[str, Source] = {}
         self.distinct: dict[str, Run] = {}
@@ -66,6 +68,8 @@ class Plan:
         self.resources = backend.resources(self.runs[0].machine, self.cores)
         # Cut from the whole grid, so that a resumed sweep has the stacks of an undisturbed one.
         self._whole = partition(self.distinct.values(), self.shapes, self.resources)
+        if in_order:
+            self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
         self.stacks = self._remaining()
         refuse_what_cannot_fit(self.stacks, self.resources, folder)
 
@@ -113,14 +117,11 @@ class Plan:
 
     def _prepare(self) -> None:
         with arithmetic(1):  # OpenMP's threads must not have started when the workers are forked.
-            for run in (run for stack in self.stacks for run in stack.runs):
+            for run in {(run.data, run.scaling, run.scoring): run for s in self.stacks for run in s.runs}.values():
                 self.sources[run.data].prepare(run)
-                self.sources[run.data].once(self.sweep.folder, lambda run=run: self._keep_data(run.data))  # type: ignore[misc]
+                self.sweep.save_data(run.data, **self.sources[run.data].for_reports())
         if self.runs[0].machine.fused and not self.resources.on_gpu:
             import gensweep.stack.fused  # noqa: F401  Compiled or loaded once, and not in every worker.
-
-    def _keep_data(self, data: str) -> None:
-        self.sweep.save_data(data, **self.sources[data].for_reports())
 
     def _work(self, stop: StopFlag, show: Callable[[float], None]) -> Work:
         weights, written = [stack.seconds for stack in self.stacks], time.monotonic()
@@ -146,6 +147,14 @@ class Plan:
                 path.unlink()
         if not any(self.sweep.checkpoints.glob("*")):
             shutil.rmtree(self.sweep.checkpoints, ignore_errors=True)
+
+    def withdraw(self) -> None:
+        """Give up the runs that have not ended."""
+        with self.sweep.locked():
+            for stack in self.stacks:
+                self.sweep.checkpoint(stack.name).unlink(missing_ok=True)
+            self.sweep.forget([name for name in self.distinct if not self.sweep.record(name)])
+            self._tidy()
 
     def records(self) -> list[store.Record]:
         """One for each job, in their order, once the plan has been trained."""

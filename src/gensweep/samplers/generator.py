@@ -14,10 +14,25 @@ class Generator(Sampler):
     """x = G(z), with z from N(0, 1) or U(0, 1). With `centred`, G first standardises uniform noise."""
 
     def __init__(
-        self, members: int, dim: int, hidden: Sequence[int], latent: int, noise: str, activation: str, output: str, centred: bool
+        self,
+        members: int,
+        dim: int,
+        hidden: Sequence[int],
+        latent: int,
+        noise: str,
+        activation: str,
+        output: str,
+        centred: bool,
     ) -> None:
         super().__init__(
-            members, dim, hidden=list(hidden), latent=latent, noise=noise, activation=activation, output=output, centred=centred
+            members,
+            dim,
+            hidden=list(hidden),
+            latent=latent,
+            noise=noise,
+            activation=activation,
+            output=output,
+            centred=centred,
         )
         whole("model.latent", latent)
         one_of("model.noise", noise, ("normal", "uniform"))

@@ -39,7 +39,9 @@ class Mixture(Sampler):
         x = random.normal(n, self.dim).clone(memory_format=torch.contiguous_format)
         for member, own in enumerate(chosen):
             for component, places in enumerate(own.argsort().split(own.bincount().tolist())):
-                x[member, places] = x[member, places] @ self._factor(member, component).T + self.means[member, component]
+                x[member, places] = (
+                    x[member, places] @ self._factor(member, component).T + self.means[member, component]
+                )
         return x.mT
 
     def log_prob(self, x: Tensor) -> Tensor:

@@ -211,7 +211,15 @@ def tile_floats(units: int, kind: int) -> int:
 
 @_entry(_3D, _3D, _4D, _WIDTHS, int64, float32, _FLAT, int64, boolean)
 def forward(
-    x: Floats, weights: Floats, y: Floats, widths: Widths, kind: int, leak: float, values: Floats, pitch: int, keep: bool
+    x: Floats,
+    weights: Floats,
+    y: Floats,
+    widths: Widths,
+    kind: int,
+    leak: float,
+    values: Floats,
+    pitch: int,
+    keep: bool,
 ) -> None:
     """Fill y (members, heads, outputs, batch) from x (members, inputs, batch) and weights (members, heads, P).
 

@@ -1,0 +1,163 @@
+"""Member-steps a second on one core: gensweep's real training path, the usual Lightning loop, and JAX.
+
+python benchmarks/throughput.py [--mnist FOLDER] [--only gan1 realnvp3]
+
+Each measurement is a fresh process, pinned to one core. Linux only.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+SECONDS = 1.5
+BOTH, JAX = ("usual", "jax"), ("jax",)
+CASES = [  # model, size, members, recipe, dataset, peers
+    *(("gan", size, 45, "plain", "moons", JAX) for size in (1, 2, 3, 4, 5, 6)),
+    *(("realnvp", size, 45, "plain", "moons", JAX) for size in (1, 2, 3)),
+    ("gan", 1, 15, "plain", "moons", JAX),
+    ("gan", 1, 1, "plain", "moons", BOTH),
+    ("gan", 4, 1, "plain", "moons", BOTH),
+    ("realnvp", 1, 15, "plain", "moons", JAX),
+    ("realnvp", 1, 1, "plain", "moons", BOTH),
+    ("realnvp", 3, 1, "plain", "moons", ("usual",)),
+    ("gan", 8, 15, "plain", "moons", JAX),
+    ("gan", 8, 1, "plain", "moons", BOTH),
+    *(("gan", size, 1, "plain", "moons", ()) for size in (9, 10, 11)),
+    ("realnvp", 8, 1, "plain", "moons", ()),
+    ("gan", 1, 45, "tuned", "moons", ()),
+    ("gan", 4, 45, "tuned", "moons", ()),
+    ("realnvp", 3, 45, "tuned", "moons", ()),
+    ("gan", 10, 1, "plain", "mnist28", BOTH),
+    ("realnvp", 4, 1, "plain", "mnist28", ("usual",)),
+]
+
+
+def matrix_rate():
+    """GFLOP/s of a large float32 product: the better of torch's and NumPy's."""
+    import torch
+
+    torch.set_num_threads(1)
+    a, best = torch.randn(1536, 1536), 0
+    for matrix in (a, a.numpy()) * 6:
+        start = time.perf_counter()
+        matrix @ matrix
+        best = max(best, 2 * len(a) ** 3 / (time.perf_counter() - start) / 1e9)
+    return {"gflops": best}
+
+
+def ours(model, size, members, recipe, dataset, root, folder):
+    start = time.perf_counter()
+    import numpy as np
+
+    from gensweep.runs.compose import compose_jobs
+    from gensweep.runs.signals import StopFlag
+    from gensweep.runs.sweep import Plan
+    from gensweep.runs.training import Seat, fit
+    from gensweep.runs.workers import Local
+    from gensweep.stack import fused  # noqa: F401
+    from gensweep.stack.mlp import MLP
+
+    start_up = time.perf_counter() - start
+    common = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}", "workers=1"]
+    common += ["trainer.accelerator=cpu", "steps=100000", *([f"dataset.root={root}"] if "mnist" in dataset else [])]
+    plan = Plan(compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)]), folder, Local())
+    stack, stop, marks = plan.stacks[0], StopFlag(), []
+
+    class Enough(Exception):
+        pass
+
+    def watch(share):
+        marks.append((time.perf_counter(), share))
+        if marks[-1][0] - marks[0][0] > SECONDS:
+            raise Enough
+
+    with contextlib.suppress(Enough):
+        fit(stack, plan.sources, plan.sweep, Seat(), stop, watch)
+    rate = len(stack.runs) * 100_000 * (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])
+
+    from gensweep.runs.plan import model_for
+
+    widths = [m.widths for m in model_for([], stack.runs[0]).modules() if isinstance(m, MLP)]
+    products = [sum(a * b for a, b in pairwise(network)) for network in widths]
+    first_layers = [network[0] * network[1] for network in widths]
+    # Only the products that the algorithm needs count, and none that we compute twice.
+    if model == "gan":
+        needed = 3 * products[0] - first_layers[0] + 8 * products[1] - 2 * first_layers[1]
+    else:
+        needed = 6 * sum(products)
+    np.save(folder / "rows.npy", next(iter(plan.sources.values())).dataset.train[:10_000])
+    gflops = rate * 2 * 256 * needed / 1e9 if recipe == "plain" or model != "gan" else None
+    return {"rate": rate, "start": start_up, "gflops": gflops, "widths": widths}
+
+
+def peer(name, model, members, widths, folder, guess):
+    import numpy as np
+
+    rows, shape = np.load(folder / "rows.npy"), widths if model == "gan" else (widths[0], len(widths))
+    if name == "usual":
+        import torch
+        import usual
+
+        torch.set_num_threads(1)
+        module = usual.GAN(*shape, (1e-4, 3e-4)) if model == "gan" else usual.RealNVP(*shape, 1e-4)
+        return {"rate": usual.fit(module, rows, max(10, min(500, int(guess / 3))), folder)}
+    import with_jax
+
+    rate, start = max(with_jax.measure(getattr(with_jax, model)(*shape, a), rows, members, a, SECONDS) for a in (0, 1))
+    return {"rate": rate, "start": start}
+
+
+def measured(function, *arguments):
+    command = [sys.executable, __file__, "--child", json.dumps([function, *arguments], default=str)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+
+
+def child(function, *arguments):
+    folders = [Path(a) if isinstance(a, str) and Path(a).is_absolute() else a for a in arguments]
+    result = {"matrix_rate": matrix_rate, "ours": ours, "peer": peer}[function](*folders)
+    print(json.dumps(result | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mnist", type=Path, help="the folder that holds MNIST/raw; without it, MNIST is left out")
+    parser.add_argument("--only", nargs="+", help="models with sizes, such as gan1")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.child:
+        return child(*json.loads(args.child))
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    limit = measured("matrix_rate")["gflops"]
+    print(f"Matrix-multiply rate: {limit:.0f} GFLOP/s\n")
+    print(
+        "| Model | Members | Recipe | gensweep | Of matmul | Usual | JAX | × usual | × JAX | Start-up s, ours/JAX | GB, ours/JAX |"
+    )
+    print("|---" * 11 + "|")
+    for model, size, members, recipe, dataset, peers in CASES:
+        if (args.only and f"{model}{size}" not in args.only) or ("mnist" in dataset and not args.mnist):
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            own = measured("ours", model, size, members, recipe, dataset, args.mnist and args.mnist.resolve(), folder)
+            theirs = {
+                p: measured("peer", p, model, members, own["widths"], folder, own["rate"])
+                for p in peers * (not args.no_peers)
+            }
+        cells = [f"{model} {size}{', MNIST' * ('mnist' in dataset)}", members, recipe, f"{own['rate']:,.0f}"]
+        cells.append(f"{own['gflops'] / limit:.0%}" if own["gflops"] else "")
+        cells += [f"{theirs[p]['rate']:,.0f}" if p in theirs else "" for p in BOTH]
+        cells += [f"{own['rate'] / theirs[p]['rate']:.1f}" if p in theirs else "" for p in BOTH]
+        cells += [" / ".join(f"{r[key]:.1f}" for r in (own, theirs.get("jax")) if r) for key in ("start", "gb")]
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

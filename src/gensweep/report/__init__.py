@@ -1,0 +1,1 @@
+"""A sweep's tables and figures. It reads only what the sweep has stored."""

@@ -1,0 +1,175 @@
+"""Spending a time budget on candidates: many short runs first, then long runs of those that still have a chance."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gensweep import store
+from gensweep.runs.compose import Job, compose_jobs
+from gensweep.runs.plan import MOST_ROWS_AT_ONCE, Shape
+from gensweep.runs.settings import run_of
+from gensweep.runs.signals import StopFlag, Stopped
+from gensweep.runs.source import Source
+from gensweep.runs.sweep import Plan
+from gensweep.runs.workers import Local
+from gensweep.study.judging import Judgement, is_worse, tied_with_best
+
+FIRST_STEPS = {"gmm": 1, "flow_matching": 2000, "spline": 600, "realnvp": 1000, "gan": 6000}
+ENTRANTS = (  # The likeliest winners first, in case the time runs out.
+    *(("gmm", size) for size in (1, 2, 3, 4)),
+    ("flow_matching", 4),
+    ("gmm", 5),
+    ("flow_matching", 3),
+    ("spline", 2),
+    ("gmm", 6),
+    ("flow_matching", 2),
+    ("realnvp", 2),
+    ("gan", 3),
+    ("spline", 3),
+    ("gmm", 7),
+    ("realnvp", 3),
+    ("flow_matching", 5),
+)
+FIRST_SHARE = 0.4
+LATER_ROUNDS = ((4, 0.35, 5), (2, 1.0, 10))
+"""The candidates that go on, their share of the time that is left, and the most that their steps grow."""
+MOST_EPOCHS = 2000
+HOPELESS_LEVEL = 1e-4
+EM_PASSES = 100
+"""What fitting a mixture costs, in the steps of `Shape`'s rough clock."""
+OUT_OF_TIME = signal.SIGALRM
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    model: str
+    size: int
+    steps: int
+    run: str
+    scores: dict[str, Any]
+    seconds_per_step: float | None
+    judgement: Judgement
+
+    @property
+    def parameters(self) -> int:
+        return self.scores["parameters"]
+
+
+def tied(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Those that are statistically tied with the best, smallest first. The first is the recommendation."""
+    ties = tied_with_best([candidate.judgement for candidate in candidates])
+    return sorted(
+        (c for c, tie in zip(candidates, ties, strict=True) if tie), key=lambda c: (c.parameters, c.judgement.auc)
+    )
+
+
+@dataclass
+class Race:
+    """
+    Attributes:
+        described: The dataset's settings, for the runs' configs.
+        deadline: On `time.monotonic`'s clock.
+        tick: Called now and then.
+    """
+
+    source: Source
+    described: dict[str, Any]
+    folder: Path
+    deadline: float
+    seed: int
+    workers: int
+    tick: Callable[[], None]
+
+    def _jobs(self, entries: Sequence[tuple[str, int, int]]) -> list[Job]:
+        shared = ["dataset=table", "+metrics=judge", f"seed={self.seed}", f"workers={self.workers}", "trainer.checks=0"]
+        jobs = compose_jobs(
+            [[f"model={model}", f"size={size}", f"steps={steps}", *shared] for model, size, steps in entries]
+        )
+        return [
+            replace(job, config=job.config | {"dataset": job.config["dataset"] | self.described}, overridden=())
+            for job in jobs
+        ]
+
+    def _round(self, jobs: Sequence[Job], until: float, patient: bool = False) -> list[Candidate]:
+        """Train until the time is up. If `patient`, go on until at least one run has finished."""
+        plan, stop = Plan(jobs, self.folder, Local(), self.source, in_order=True), StopFlag()
+
+        def watch(share: float) -> None:
+            self.tick()
+            if time.monotonic() > until and (not patient or any(map(plan.sweep.is_finished, plan.distinct))):
+                stop.signal = stop.signal or OUT_OF_TIME
+
+        try:
+            plan.train(watch, stop)
+        except Stopped as stopped:
+            if stopped.number != OUT_OF_TIME:
+                raise
+            plan.withdraw()
+        return [
+            Candidate(
+                record["settings"]["model"],
+                record["settings"]["size"],
+                run.steps,
+                run.name,
+                record["scores"],
+                record["seconds_per_step"],
+                Judgement(
+                    store.read_arrays(plan.sweep.runs / run.name / store.ARRAYS)["placements"],
+                    bool(record["scores"]["copies"]),
+                ),
+            )
+            for run, record in zip(plan.runs, plan.records(), strict=True)
+            if record.get("status") == "ok"
+        ]
+
+    def _is_feasible(self, job: Job, seconds: float) -> bool:
+        """A mixture's fit cannot be stopped halfway, and each of its components needs rows."""
+        run, rows = run_of(job, self.source.dataset), len(self.source.dataset.train)
+        if run.batch_size or run.model["components"] == 1:
+            return True
+        fit = EM_PASSES * Shape.of(run).member_seconds * min(1, rows / MOST_ROWS_AT_ONCE)
+        return 10 * run.model["components"] <= rows and fit < seconds / 4
+
+    def _contenders(self, everyone: Sequence[Candidate], latest: Sequence[Candidate], places: int) -> list[Candidate]:
+        pick, most_steps = tied(everyone)[0], self._most_steps()
+        growing = [c for c in latest if c.model != "gmm" and not c.judgement.copies and 2 * c.steps <= most_steps]
+        if pick.judgement.looks_perfect:
+            growing = [c for c in growing if c.parameters < pick.parameters]
+        growing.sort(key=lambda c: c.judgement.auc)
+        # A short run can still overtake, so only those far behind the other short runs are hopeless.
+        hopeful = [c for c in growing[2:places] if not is_worse(c.judgement, growing[1].judgement, HOPELESS_LEVEL)]
+        return [*growing[:2], *hopeful]
+
+    def _most_steps(self) -> int:
+        return max(4000, MOST_EPOCHS * len(self.source.dataset.train) // 256)
+
+    def run(self, models: Sequence[str]) -> list[Candidate]:
+        seconds = FIRST_SHARE * (self.deadline - time.monotonic())
+        until = time.monotonic() + seconds
+        jobs = self._jobs([(model, size, FIRST_STEPS[model]) for model, size in ENTRANTS if model in models])
+        latest = self._round([job for job in jobs if self._is_feasible(job, seconds)], until, patient=True)
+        everyone = list(latest)
+        for places, share, growth in LATER_ROUNDS:
+            if not (contenders := self._contenders(everyone, latest, places) if everyone else []):
+                break
+            seconds = share * (self.deadline - time.monotonic())
+            # A fifth is kept in hand, and a few seconds for scoring: a run that misses the deadline is lost.
+            each = 0.8 * seconds / math.ceil(len(contenders) / self.workers) - 4
+            entries = [
+                (c.model, c.size, steps)
+                for c in contenders
+                if (
+                    steps := min(
+                        growth * c.steps, self._most_steps(), int(each / (c.seconds_per_step or math.inf)) // 500 * 500
+                    )
+                )
+                > 1.5 * c.steps
+            ]
+            if entries:
+                latest = self._round(self._jobs(entries), self.deadline)
+                everyone += latest
+        return everyone
