@@ -12,7 +12,7 @@ hydra:
       dataset.mean: -200
       dataset.std: 5
       seed: range(0,20)
-      steps: 12000
+      steps: 9000
     grids:
       - {label: 0 paper}
       - &scaled {label: 1 centred and scaled, scaling: robust}

@@ -1,7 +1,7 @@
 # @package _global_
 family: gan
 size: 4
-steps: 30000
+steps: 45000
 model:
   _target_: gensweep.models.gan.GAN
   objective:

@@ -2,4 +2,4 @@
 # The default recipe, with a size and a length that are enough for one column.
 label: ours
 size: 3
-steps: 12000
+steps: 9000

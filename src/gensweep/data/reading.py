@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.data.numbers import MISSING, looks_numeric
+from gensweep.data.numbers import NO_NUMBER, looks_numeric
 from gensweep.errors import InputError, one_of, require, whole
 
 MOST_BYTES = 2_000_000_000
@@ -110,37 +110,28 @@ def _text_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
 def _sheet_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
     with pd.ExcelFile(path, engine="calamine") as book:
         names = [str(name) for name in book.sheet_names]
-        if options.sheet is None:
-            name = next((name for name in names if book.book.get_sheet_by_name(name).height), names[0])
-        else:
-            by_number = {str(number): name for number, name in enumerate(names, start=1)} | {
-                name: name for name in names
-            }
-            require(str(options.sheet) in by_number, f"{path} has no sheet {options.sheet!r}, only {', '.join(names)}.")
-            name = by_number[str(options.sheet)]
-        if len(names) > 1:
-            notes.append(f"Read sheet {name!r}, of {len(names)}. --sheet picks another.")
-        return book.parse(name, header=None, dtype=str, na_filter=False, skiprows=options.skip).astype("string")
+        known = {str(number): name for number, name in enumerate(names, start=1)} | {name: name for name in names}
+        require(str(options.sheet or 1) in known, f"{path} has no sheet {options.sheet!r}, only {', '.join(names)}.")
+        for name in names if options.sheet is None else [known[str(options.sheet)]]:
+            grid = pd.read_excel(book, name, header=None, dtype=str, na_filter=False, skiprows=options.skip)
+            if grid.size:
+                break
+    if len(names) > 1:
+        notes.append(f"Read sheet {name!r}, of {len(names)}. --sheet picks another.")
+    return grid.astype("string")
 
 
 def _has_header(grid: pd.DataFrame) -> bool:
     first, body = grid.iloc[0].fillna(""), grid.iloc[1:1001]
-    numeric = np.array(
-        [
-            looks_numeric(cells.dropna()).astype(float).mean() > 0.5
-            for _, cells in body.dropna(axis=1, how="all").reindex(columns=body.columns, fill_value="").items()
-        ]
-    )
-    words = ~(looks_numeric(first) | first.str.lower().isin(MISSING)).to_numpy()
-    if (words & numeric).any() or (
-        len(first) > 1 and list(first[first != ""]) == [str(j) for j in range((first != "").sum())]
-    ):
+    numeric = np.array([2 * looks_numeric(cells).sum() > cells.count() for _, cells in body.items()])
+    words = ~(looks_numeric(first) | first.str.lower().isin(NO_NUMBER)).to_numpy()
+    if (words & numeric).any():
         return True
-    return (
-        bool(words.any())
-        and not (body.loc[:, words] == first[words]).any(axis=None)
-        and (words.all() or not numeric.any())
-    )
+    labels = first[first != ""].tolist()
+    if len(labels) > 1 and labels == [str(j) for j in range(len(labels))]:  # As pandas names an array's columns.
+        return True
+    # Among categories, a name is a word that does not come again.
+    return bool(words.any()) and not numeric.any() and not (body == first).any(axis=None)
 
 
 def _from_grid(grid: pd.DataFrame, title: str, options: Options, notes: list[str]) -> Cells:

@@ -105,7 +105,7 @@ class Quantile(Scaling):
 
     FEW_VALUES = 16
     UNSEEN = 0.02
-    TOLERANCE = 0.7
+    TOLERANCE = 1.1
 
     @classmethod
     def fit(cls, rows: np.ndarray, columns: Sequence[Column]) -> Self:

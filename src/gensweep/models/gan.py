@@ -1,5 +1,6 @@
 """A generative adversarial network (Goodfellow et al. 2014). WGAN and LSGAN are other objectives on this module."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -131,10 +132,14 @@ class GAN(Model):
         return h * ((self.random.uniform(*h.shape[1:]) >= self.dropout) / (1 - self.dropout))
 
     def blur(self, x: Tensor) -> Tensor:
-        """Early noise lets the generator see distant modes. It fades geometrically, to a thousandth."""
+        """Early noise lets the generator see distant modes. It fades geometrically, to a thousandth.
+
+        Half of the rows lag behind, at any earlier level. Without them, sharp modes drift to the wrong weights.
+        """
         if not self.instance_noise:
             return x
-        return x.add(self.random.normal(*x.shape[1:]), alpha=self.instance_noise * 1e-3**self.progress)
+        faded = self.progress * (2 * self.random.uniform(1, x.shape[-1])).clamp(max=1)
+        return x.addcmul(self.random.normal(*x.shape[1:]), faded.mul(math.log(1e-3)).exp(), value=self.instance_noise)
 
     def penalised(self, loss: Tensor, both: Tensor, scores: Tensor) -> Tensor:
         if self.slope_penalty:

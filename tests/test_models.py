@@ -1,0 +1,190 @@
+"""The families against the thesis's tables, autodiff, SciPy and hand-written training loops."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from plain import as_sequential
+from scipy import stats
+from sklearn.mixture import GaussianMixture
+from torch.nn import functional as F
+
+from gensweep.models.base import Block, Members
+from gensweep.models.flow_matching import FlowMatching
+from gensweep.models.flows import RealNVP, Spline
+from gensweep.models.gan import GAN
+from gensweep.models.gmm import GMM
+from gensweep.models.objectives import LeastSquares, Logistic, Wasserstein
+from gensweep.stack.mlp import fuse
+from gensweep.stack.optimizers import Adam
+from gensweep.stack.streams import Streams
+
+
+def members(dim=2, seeds=(0,), rates=None, steps=20):
+    return Members(dim, steps, seeds, rates or [(1e-2, 2e-2)] * len(seeds))
+
+
+def gan(who, size=1, objective=Logistic, **more):
+    optimizers = {"generator_optimizer": Adam, "discriminator_optimizer": Adam}
+    return GAN(who, objective(), **(GAN.ladder[size - 1] | optimizers | more))
+
+
+def flow(who, size=1, family=RealNVP, **more):
+    return family(who, **(family.ladder[size - 1] | {"activation": "silu", "shuffle": True, "optimizer": Adam} | more))
+
+
+def fit(model, batches):
+    model.configure_optimizers()
+    model.training_step(Block(0, batches))
+    return model
+
+
+def batches_for(who, size=32):
+    random = Streams(who.seeds, "data")
+    return [random.normal(who.dim, size).double() + 1 for _ in range(who.steps)]
+
+
+@pytest.mark.parametrize(
+    ("dim", "latent", "counts"),
+    [
+        (2, "half", dict(enumerate([955, 1289, 3547, 4863, 21163, 29313, 83323, 115823, 180153, 259533, 2631171], 1))),
+        (2, 2, {2: 1292, 4: 4869, 6: 29328, 8: 115853, 10: 259578}),
+        (4, "half", {2: 1310, 4: 4903, 6: 29410, 8: 116015, 10: 259820}),
+        (256, "half", {4: 9943, 6: 41632, 8: 140207, 10: 295982}),
+    ],
+)
+def test_gan_parameter_counts_are_the_thesiss(dim, latent, counts):
+    assert {size: gan(members(dim, ()), size, latent=latent).parameters_per_member for size in counts} == counts
+
+
+def test_the_largest_mnist_gan_is_size_11_unmirrored():
+    assert gan(members(784, ()), 11, latent=128, mirrored=False).parameters_per_member == 2953745
+
+
+@pytest.mark.parametrize(
+    ("dim", "counts"),
+    [
+        (2, dict(enumerate([156, 1224, 8048, 57696, 435392, 840240, 1440288, 2273936], 1))),
+        (4, dict(enumerate([196, 1400, 8720, 60320, 445760], 1))),
+        (256, dict(enumerate([93392, 390944, 1752128, 2892560, 4390752], 3))),
+    ],
+)
+def test_realnvp_parameter_counts_are_the_thesiss(dim, counts):
+    assert {size: flow(members(dim, ()), size).parameters_per_member for size in counts} == counts
+
+
+@pytest.mark.parametrize("family", [RealNVP, Spline])
+@pytest.mark.parametrize("dim", [1, 2, 3, 5])
+@pytest.mark.parametrize("couplings", [3, 4])
+def test_a_flow_inverts_and_its_determinant_is_autodiffs(family, dim, couplings):
+    sampler = flow(members(dim, (0, 1)), 2, family, couplings=couplings, gain=2).double().sampler
+    x = Streams([2, 3], "x").normal(dim, 6).double()
+    z, log_determinant = sampler(x)
+    torch.testing.assert_close(sampler.inverse(z), x)
+    jacobian = torch.autograd.functional.jacobian(lambda v: sampler(v)[0], x)[1, :, 4, 1, :, 4]
+    torch.testing.assert_close(log_determinant[1, 4], jacobian.slogdet()[1])
+
+
+LOSSES = {
+    Logistic: (
+        lambda real, fake: F.binary_cross_entropy(real.sigmoid(), torch.ones_like(real))
+        + F.binary_cross_entropy(fake.sigmoid(), torch.zeros_like(fake)),
+        lambda fake: F.binary_cross_entropy(fake.sigmoid(), torch.ones_like(fake)),
+    ),
+    LeastSquares: (
+        lambda real, fake: (F.mse_loss(real, torch.ones_like(real)) + F.mse_loss(fake, torch.zeros_like(fake))) / 2,
+        lambda fake: F.mse_loss(fake, torch.ones_like(fake)) / 2,
+    ),
+    Wasserstein: (lambda real, fake: fake.mean() - real.mean(), lambda fake: -fake.mean()),
+}
+
+
+@pytest.mark.parametrize(
+    ("objective", "more"),
+    [
+        (Logistic, {}),
+        (LeastSquares, {}),
+        (Wasserstein, {"weight_clip": 0.2, "critic_steps": 5}),
+        (Wasserstein, {"gradient_penalty": 10, "critic_steps": 2, "activation": "tanh"}),
+    ],
+)
+def test_a_stack_of_gans_follows_a_plain_loop_in_float64(objective, more):
+    who = members(seeds=(3, 4), rates=[(1e-3, 3e-3), (2e-2, 1e-2)])
+    model, data = gan(who, objective=objective, **more).double(), batches_for(who)
+    plain = [(as_sequential(model.sampler.network, m), as_sequential(model.discriminator, m)) for m in range(2)]
+    fit(model, data)
+    d_loss, g_loss = LOSSES[objective]
+    for m, (G, D) in enumerate(plain):
+        g, d = (torch.optim.Adam(net.parameters(), rate) for net, rate in zip((G, D), who.rates[m], strict=True))
+        random = Streams([who.seeds[m]], "training")
+        for step, batch in enumerate(data, start=1):
+            real, fake = batch[m].T, G(random.normal(1, 32)[0].T.double())
+            loss = d_loss(D(real), D(fake.detach()))
+            if "gradient_penalty" in more:
+                between = (real + random.uniform(1, 32)[0].T * (fake.detach() - real)).requires_grad_()
+                (slope,) = torch.autograd.grad(D(between).sum(), between, create_graph=True)
+                loss = loss + 10 * ((slope.norm(dim=1) - 1) ** 2).mean()
+            d.zero_grad()
+            loss.backward()
+            d.step()
+            for weight in D.parameters():
+                weight.data.clamp_(-more.get("weight_clip", np.inf), more.get("weight_clip", np.inf))
+            if step % more.get("critic_steps", 1) == 0:
+                g.zero_grad()
+                g_loss(D(fake)).backward()
+                g.step()
+        for ours, theirs in zip(as_sequential(model.sampler.network, m).parameters(), G.parameters(), strict=True):
+            torch.testing.assert_close(ours, theirs, rtol=1e-6, atol=1e-8)
+
+
+def test_the_slope_penalty_is_the_mean_squared_gradient():
+    model = gan(members(3), activation="silu", gain=3, slope_penalty=2).double()
+    model.random = model.streams("test")
+    x = model.random.normal(3, 40_000).clone().requires_grad_()
+    (slope,) = torch.autograd.grad(model.score(x).sum(), x)
+    penalty = model.penalised(torch.zeros(1), x, model.score(x))
+    assert penalty.item() == pytest.approx(2 * slope.square().sum(dim=1).mean().item(), rel=0.05)
+
+
+def matching(who, **more):
+    return FlowMatching(who, [16, 16], "silu", "auto", 4, optimizer=Adam, **more)
+
+
+TUNED = {"schedule": "cosine", "average": 0.2, "clip": 1}
+FAMILIES = [
+    partial(gan, instance_noise=1, slope_penalty=1, dropout=0.3, **TUNED),
+    partial(gan, noise="uniform", **TUNED),
+    partial(flow, **TUNED),
+    partial(flow, family=Spline, **TUNED),
+    partial(matching, **TUNED),
+]
+
+
+@pytest.mark.parametrize("make", FAMILIES)
+@pytest.mark.parametrize("kernels", [False, True])
+def test_neighbours_their_order_and_a_nan_neighbour_change_nothing(make, kernels):
+    def samples_of_seed_5(seeds, rates):
+        who = members(3, seeds, rates, steps=8)
+        model = make(who).to(dtype := torch.float32 if kernels else torch.float64)
+        fuse(model)
+        fit(model, [batch.to(dtype) for batch in batches_for(who, 64)])
+        with model.averaged():
+            drawn = model.sampler.sample(model.streams("test"), 64)
+        assert drawn.isnan().any(dim=(1, 2)).tolist() == [bool(np.isnan(rate)) for rate, _ in rates]
+        return drawn[seeds.index(5)]
+
+    own, other, broken = (1e-2, 2e-2), (3e-3, 1e-3), (np.nan, np.nan)
+    alone = samples_of_seed_5((5,), [own])
+    for seeds, rates in (((1, 5, 5), [other, own, other]), ((2, 1, 5), [broken, other, own])):
+        torch.testing.assert_close(samples_of_seed_5(seeds, rates), alone, rtol=0, atol=1e-3 if kernels else 1e-9)
+
+
+def test_a_mixture_has_scikit_learns_density_and_draws_from_it(rng):
+    rows = np.vstack([rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 300), rng.normal(6, 0.5, (700, 2))])
+    model = fit(GMM(members(steps=1), 2, 1e-6, 100).double(), [torch.tensor(rows.T)[None]])
+    theirs = GaussianMixture(2, random_state=0).fit(rows)
+    np.testing.assert_allclose(model.sampler.log_prob(torch.tensor(rows.T)[None])[0].detach(), theirs.score_samples(rows))
+    assert model.parameters_per_member == theirs._n_parameters()
+    drawn = model.sampler.sample(model.streams("test"), 5000)[0].numpy()
+    assert stats.ks_2samp(drawn @ [1, -2], theirs.sample(5000)[0] @ [1, -2]).pvalue > 0.01

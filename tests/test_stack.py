@@ -1,0 +1,135 @@
+"""The stack against plain torch.nn and torch.optim."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from plain import as_sequential
+from torch import nn
+
+from gensweep.stack import optimizers
+from gensweep.stack.mlp import ACTIVATIONS, MLP, fuse
+from gensweep.stack.streams import Streams
+
+
+def network(members, widths, activation="silu", heads=1):
+    mlp = MLP(members, widths, activation, heads)
+    mlp.initialise(Streams(range(members), "weights"), gain=2)
+    return mlp
+
+
+def values_and_gradients(mlp, x, frozen=False):
+    x = x.detach().requires_grad_()
+    y = mlp(x, frozen=frozen)
+    upstream = torch.randn(y.shape, generator=torch.Generator().manual_seed(1), dtype=torch.float64).to(y)
+    return y, *torch.autograd.grad(y, [x] if frozen else [x, mlp.weights], upstream)
+
+
+def assert_kernels_match(members, widths, activation, heads, batch, frozen=False, scale=1):
+    mlp = network(members, widths, activation, heads)
+    x = scale * Streams([0] * members, "x").normal(widths[0], batch)  # One seed, so the member stride is zero.
+    expected = values_and_gradients(mlp.double(), x.double(), frozen)
+    fuse(mlp.float())
+    assert mlp.fused
+    for ours, theirs in zip(values_and_gradients(mlp, x, frozen), expected, strict=True):
+        assert (ours - theirs).norm() <= 1e-4 * theirs.norm() + 1e-6
+
+
+@given(
+    members=st.integers(1, 3),
+    widths=st.lists(st.integers(1, 19), min_size=2, max_size=5),
+    activation=st.sampled_from(list(ACTIVATIONS)),
+    heads=st.integers(1, 2),
+    batch=st.sampled_from([1, 15, 50, 64, 65, 256, 321, 600]),
+    frozen=st.booleans(),
+)
+def test_kernels_match_the_reference_on_odd_shapes(members, widths, activation, heads, batch, frozen):
+    assert_kernels_match(members, widths, activation, heads, batch, frozen)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_kernels_match_the_reference_when_wide_layers_keep_their_activations(activation):
+    assert_kernels_match(2, [5, 67, 45, 3], activation, heads=2, batch=333)
+
+
+@pytest.mark.parametrize("activation", ["silu", "tanh"])
+def test_kernels_match_the_reference_far_into_saturation(activation):
+    assert_kernels_match(2, [2, 9, 3], activation, heads=1, batch=200, scale=50)
+
+
+def test_kernels_match_the_reference_without_avx512(tmp_path):
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    code = (
+        "from test_stack import assert_kernels_match as check; from gensweep.stack.simd import LANES; assert LANES == 4;"
+        "check(2, [3, 9, 6, 2], 'silu', 2, 333); check(2, [5, 67, 45, 3], 'leaky_relu', 1, 300)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], env=env, cwd=os.path.dirname(__file__)).returncode == 0  # noqa: PTH120
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_kernels_pass_a_nan_on_and_keep_it_from_other_members(activation):
+    mlp = network(2, [2, 5, 3], activation)
+    fuse(mlp)
+    x = torch.ones(2, 2, 70)
+    x[0] = torch.nan
+    y, *gradients = values_and_gradients(mlp, x)
+    assert y[0].isnan().all()
+    assert all(tensor[1].isfinite().all() for tensor in (y, *gradients))
+
+
+def test_kernels_refuse_a_second_derivative_and_a_wrong_shape():
+    mlp, x = network(1, [2, 4, 1]), torch.ones(1, 2, 8, requires_grad=True)
+    fuse(mlp)
+    with pytest.raises(RuntimeError, match="second derivative"):
+        torch.autograd.grad(mlp(x).sum(), x, create_graph=True)
+    with pytest.raises(ValueError, match="shape"):
+        mlp(torch.ones(1, 3, 8))
+
+
+def test_initial_weights_have_the_spread_of_nn_linear():
+    mlp = MLP(3, [400, 300], "relu")
+    mlp.initialise(Streams([0, 1, 2], "weights"))
+    matrix, _ = next(mlp.layers(mlp.weights.detach()))
+    assert matrix.std().item() == pytest.approx(nn.Linear(400, 300).weight.std().item(), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (partial(optimizers.Adam, betas=(0.5, 0.99)), partial(torch.optim.Adam, betas=(0.5, 0.99))),
+        (optimizers.SGD, torch.optim.SGD),
+        (partial(optimizers.SGD, momentum=0.9), partial(torch.optim.SGD, momentum=0.9)),
+        (optimizers.RMSprop, torch.optim.RMSprop),
+    ],
+)
+@pytest.mark.parametrize("clip", [None, 0.3])
+def test_optimizers_follow_torch_optim_at_each_members_own_rate(ours, theirs, clip):
+    rates, mlp = [1e-3, 2e-2], network(2, [3, 6, 2], "tanh").double()
+    plain = [as_sequential(mlp, member) for member in range(2)]
+    x = Streams([1, 2], "x").normal(3, 20).double()
+    optimizer = ours(mlp.parameters(), rates, clip)
+    for _ in range(15):
+        optimizer.minimise(mlp(x).square().mean(dim=(1, 2, 3)))
+    for member, net in enumerate(plain):
+        stock = theirs(net.parameters(), lr=rates[member])
+        for _ in range(15):
+            stock.zero_grad()
+            net(x[member].T).square().mean().backward()
+            nn.utils.clip_grad_norm_(net.parameters(), clip or torch.inf)
+            stock.step()
+        torch.testing.assert_close(mlp(x)[member, 0].T, net(x[member].T), rtol=1e-9, atol=1e-10)
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=5))
+def test_a_members_stream_depends_on_its_seed_alone(seeds):
+    def draws(streams):
+        return torch.cat([draw(7) for _ in range(40) for draw in (streams.normal, streams.uniform)], dim=1)
+
+    for member, seed in enumerate(seeds):
+        assert torch.equal(draws(Streams(seeds, "a"))[member], draws(Streams([seed], "a"))[0])
+    assert len(draws(Streams(seeds, "a")).unique(dim=0)) == len(set(seeds))
