@@ -5,18 +5,21 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 BATCH = 256
 ADAM = optax.scale_by_adam()
 
 
-def initial(key, widths):
-    def layer(key, n_in, n_out):
-        both = jax.random.uniform(key, (n_out, n_in + 1), minval=-1) / n_in**0.5
-        return both[:, :-1], both[:, -1]
+def initial(rng, widths):
+    layers = (rng.uniform(-1, 1, (n_out, n_in + 1)).astype("float32") / n_in**0.5 for n_in, n_out in pairwise(widths))
+    return [(both[:, :-1], both[:, -1]) for both in layers]
 
-    return [layer(k, *pair) for k, pair in zip(jax.random.split(key, len(widths) - 1), pairwise(widths), strict=True)]
+
+def with_memory(weights):
+    zeros = jax.tree.map(np.zeros_like, weights)
+    return weights, optax.ScaleByAdamState(np.int32(0), zeros, zeros)
 
 
 def mlp(layers, x, axis):
@@ -34,9 +37,8 @@ def descend(player, gradient, rate):
 
 
 def gan(generator, discriminator, axis):
-    def start(key):
-        networks = [initial(k, w) for k, w in zip(jax.random.split(key), (generator, discriminator), strict=True)]
-        return [(weights, ADAM.init(weights)) for weights in networks]
+    def start(rng):
+        return [with_memory(initial(rng, widths)) for widths in (generator, discriminator)]
 
     def step(state, rate, real, key):
         g, d = state
@@ -56,10 +58,8 @@ def gan(generator, discriminator, axis):
 
 
 def realnvp(widths, couplings, axis):
-    def start(key):
-        keys = jax.random.split(key, (couplings, 2))
-        weights = [(initial(s, widths), initial(t, widths), jnp.ones(())) for s, t in keys]
-        return weights, ADAM.init(weights)
+    def start(rng):
+        return with_memory([(initial(rng, widths), initial(rng, widths), np.float32(1)) for _ in range(couplings)])
 
     def loss(weights, real):
         (given, changed), log_determinant = jnp.split(real, 2, axis), 0
@@ -87,7 +87,7 @@ def measure(family, rows, members, axis, seconds):
 
     run = jax.jit(lambda state, key: jax.lax.scan(advance, state, jax.random.split(key, block)), donate_argnums=0)
     began = time.perf_counter()
-    state = jax.jit(jax.vmap(start))(jax.random.split(jax.random.key(0), members))
+    state = jax.tree.map(lambda *leaves: np.stack(leaves), *(start(np.random.default_rng(m)) for m in range(members)))
     state, _ = jax.block_until_ready(run(state, jax.random.key(0)))
     compiled, blocks = time.perf_counter(), 0
     while time.perf_counter() - compiled < seconds:

@@ -25,7 +25,10 @@ def jobs_of(experiment, *more):
     return expand(OverridesParser.create(), sweeper.params, sweeper.grids, [f"experiment={experiment}", *more])
 
 
-@pytest.mark.parametrize("choice", [f"{p.parent.name}={p.stem}" for g in ("recipe", "optimizer", "score", "trainer") for p in (CONF / g).iterdir()])
+@pytest.mark.parametrize(
+    "choice",
+    [f"{p.parent.name}={p.stem}" for g in ("recipe", "optimizer", "score", "trainer") for p in (CONF / g).iterdir()],
+)
 def test_every_model_builds_with_every_choice(choice):
     for job in compose_jobs([[f"model={model}", choice] for model in MODELS]):
         assert Shape.of(run_of(job, DATA)).parameters > 0
@@ -33,7 +36,9 @@ def test_every_model_builds_with_every_choice(choice):
 
 def test_every_made_up_dataset_loads():
     names = [p.stem for p in (CONF / "dataset").iterdir() if "synthetic" in p.read_text()]
-    datasets = [load_source(job.config["dataset"]).dataset for job in compose_jobs([[f"dataset={name}"] for name in names])]
+    datasets = [
+        load_source(job.config["dataset"]).dataset for job in compose_jobs([[f"dataset={name}"] for name in names])
+    ]
     assert len({dataset.fingerprint for dataset in datasets}) == 14
     assert {(len(d.train), len(d.validation), len(d.test)) for d in datasets} == {(10_000, 2000, 2000)}
 
@@ -77,7 +82,10 @@ def test_the_shortcut_composes_what_hydra_composes():
 
 
 def test_a_ratio_multiplies_the_level_and_a_flow_gets_the_level():
-    gan, flow = (run_of(j, DATA) for j in compose_jobs([[f"model={m}", "lr.level=0.01", "lr.ratio=2:3"] for m in ("gan", "realnvp")]))
+    gan, flow = (
+        run_of(j, DATA)
+        for j in compose_jobs([[f"model={m}", "lr.level=0.01", "lr.ratio=2:3"] for m in ("gan", "realnvp")])
+    )
     assert (gan.rates, flow.rates[0]) == ((0.02, 0.03), 0.01)
 
 
@@ -123,7 +131,11 @@ def test_a_mistake_is_named_in_a_line_or_two_before_any_training(train, tmp_path
     ("name", "content", "message"),
     [
         ("experiment/mine", "# @package _global_\nlr:\n  ratio: 2:3\n", "unquoted 2:3"),
-        ("experiment/mine", "# @package _global_\nhydra:\n  sweeper:\n    params:\n      lr.ratio: 2:3\n", "unquoted 2:3"),
+        (
+            "experiment/mine",
+            "# @package _global_\nhydra:\n  sweeper:\n    params:\n      lr.ratio: 2:3\n",
+            "unquoted 2:3",
+        ),
         ("model/gan", yaml.dump({"size": 2}), "name of a built-in"),
     ],
 )

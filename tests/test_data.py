@@ -22,7 +22,10 @@ from gensweep.metrics import kl_divergence
 
 @pytest.mark.parametrize(
     ("shape", "theirs"),
-    [("moons", make_moons(6000, noise=0.1, random_state=0)), ("circles", make_circles(6000, noise=0.1, factor=0.5, random_state=0))],
+    [
+        ("moons", make_moons(6000, noise=0.1, random_state=0)),
+        ("circles", make_circles(6000, noise=0.1, factor=0.5, random_state=0)),
+    ],
 )
 def test_moons_and_circles_are_scikit_learns(shape, theirs):
     assert abs(float(kl_divergence(planar(shape, noise=0.1).test, theirs[0]))) < 0.04
@@ -30,7 +33,12 @@ def test_moons_and_circles_are_scikit_learns(shape, theirs):
 
 def test_the_other_shapes_follow_their_definitions():
     mixture = planar("gmm", variance=5).train
-    assert stats.kstest(mixture[:, 0], lambda x: 0.4 * stats.norm.cdf(x, -1, 0.5) + 0.6 * stats.norm.cdf(x, 1, 0.5**0.5)).pvalue > 0.01
+    assert (
+        stats.kstest(
+            mixture[:, 0], lambda x: 0.4 * stats.norm.cdf(x, -1, 0.5) + 0.6 * stats.norm.cdf(x, 1, 0.5**0.5)
+        ).pvalue
+        > 0.01
+    )
     heavy = planar("t_mixture").train
     assert stats.kstest(heavy[:, 1], lambda x: (stats.t.cdf(x, 2, -5) + stats.t.cdf(x, 2, 5)) / 2).pvalue > 0.01
     assert np.abs(heavy).max() <= 200
@@ -67,10 +75,14 @@ def test_quantile_scaling_gives_normal_batches_that_decode_to_the_tables_own_val
 @pytest.mark.parametrize("scaling", ["none", "standard", "robust", "quantile"])
 @pytest.mark.parametrize("model", ["realnvp", "gmm"])
 def test_a_density_integrates_to_one_in_the_datas_units(train, tmp_path, model, scaling):
-    train(tmp_path, f"model={model}", "size=2", "dataset=gmm_high", "dataset.rows=500", f"scaling={scaling}", "steps=60")
+    train(
+        tmp_path, f"model={model}", "size=2", "dataset=gmm_high", "dataset.rows=500", f"scaling={scaling}", "steps=60"
+    )
     edges = np.linspace(-9, 9, 450)
     grid = np.stack(np.meshgrid(edges, edges), axis=-1).reshape(-1, 2)
-    assert np.exp(gensweep.load(tmp_path).log_prob(grid)).sum() * (edges[1] - edges[0]) ** 2 == pytest.approx(1, abs=0.01)
+    assert np.exp(gensweep.load(tmp_path).log_prob(grid)).sum() * (edges[1] - edges[0]) ** 2 == pytest.approx(
+        1, abs=0.01
+    )
 
 
 @pytest.fixture(scope="module")
@@ -102,9 +114,20 @@ def test_mnist_says_what_to_do_when_it_is_missing_or_offline(tmp_path, monkeypat
 
 def test_image_runs_report_bits_and_digit_scores(train, tmp_path, digits):
     """With a rate near zero, the flow stays a diagonal Gaussian in logit space, whose likelihood SciPy can give."""
-    rows = train(tmp_path, "-m", "model=gan,realnvp", "size=1", "dataset=mnist16", f"dataset.root={digits}", "steps=2", "lr.level=1e-12")
+    rows = train(
+        tmp_path,
+        "-m",
+        "model=gan,realnvp",
+        "size=1",
+        "dataset=mnist16",
+        f"dataset.root={digits}",
+        "steps=2",
+        "lr.level=1e-12",
+    )
     dataset, rng = mnist(16, str(digits)), np.random.default_rng(1)
-    fitted, test = (1e-6 + (1 - 2e-6) * ((x + 1) * 127.5 + rng.random(x.shape)) / 256 for x in (dataset.train, dataset.test))
+    fitted, test = (
+        1e-6 + (1 - 2e-6) * ((x + 1) * 127.5 + rng.random(x.shape)) / 256 for x in (dataset.train, dataset.test)
+    )
     fitted, logits = np.log(fitted / (1 - fitted)), np.log(test / (1 - test))
     nats = stats.norm(fitted.mean(0), fitted.std(0)).logpdf(logits).sum(1).mean()
     bits = -(nats - np.log(256 * test * (1 - test)).sum(1).mean()) / 256 / np.log(2)

@@ -18,11 +18,27 @@ from gensweep import files, store
 from gensweep.runs import checkpoints
 
 FAULTY = ["-m", "model=realnvp", "model._target_=faulty.Faulty", "size=1", "steps=60"]
-LONG = ["-m", "model=gan,realnvp", "size=1", "seed=0,1,2", "dataset=moons", "steps=5000", "trainer.checkpoint_seconds=0.2"]
+LONG = [
+    "-m",
+    "model=gan,realnvp",
+    "size=1",
+    "seed=0,1,2",
+    "dataset=moons",
+    "steps=5000",
+    "trainer.checkpoint_seconds=0.2",
+]
 
 
 def start(folder, *words):
-    command = [sys.executable, "-m", "gensweep", "train", *words, "workers=2", f"hydra.{'sweep' if '-m' in words else 'run'}.dir={folder}"]
+    command = [
+        sys.executable,
+        "-m",
+        "gensweep",
+        "train",
+        *words,
+        "workers=2",
+        f"hydra.{'sweep' if '-m' in words else 'run'}.dir={folder}",
+    ]
     return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
@@ -151,13 +167,17 @@ def test_hydras_own_sweeper_gets_each_jobs_validation_kl_in_order(train, tmp_pat
         return results
 
     monkeypatch.setattr(launcher, "launch", recording)
-    rows = train(tmp_path, "-m", "hydra/sweeper=basic", "hydra.sweeper.max_batch_size=2", "size=1,2", "seed=3,1", "steps=5")
+    rows = train(
+        tmp_path, "-m", "hydra/sweeper=basic", "hydra.sweeper.max_batch_size=2", "size=1,2", "seed=3,1", "steps=5"
+    )
     assert {job.status for job in returned} == {JobStatus.COMPLETED}
     assert [job.return_value for job in returned] == [float(row["val_kl"]) for row in rows]
 
 
 def test_a_preempted_cluster_job_continues_and_matches_the_local_run(tmp_path, undisturbed):
-    sweep = start(tmp_path, *LONG, "hydra/launcher=slurm", "hydra.launcher.cluster=local", "hydra.launcher.parallelism=2")
+    sweep = start(
+        tmp_path, *LONG, "hydra/launcher=slurm", "hydra.launcher.cluster=local", "hydra.launcher.parallelism=2"
+    )
     wait_until(lambda: steps_saved(tmp_path))
     for process in sweep.children(recursive=True):
         if "submitit.local._local" in process.cmdline():

@@ -18,28 +18,30 @@ def kl(*arguments):
 @pytest.mark.parametrize(
     ("error", "n", "dim", "parameters", "printed"),
     [  # Gürsu 2023, Tables 4.4-4.15
-(4.8075, 2000, 2, 1292, 16155),
-(0.3997, 2000, 2, 29328, 155524),
-(2.6296, 2000, 2, 115853, 640805),
-(7.0071, 10000, 2, 8048, 109659),
-(0.0237, 10000, 2, 435392, 2784664),
-(0.1543, 10000, 2, 57696, 329414),
-(12.8326, 2000, 4, 4903, 56348),
-(17.0768, 2000, 4, 116015, 668866),
-(16.0164, 2000, 4, 1310, 39204),
-(27.0983, 2000, 4, 1400, 45767),
-(3.4346, 2000, 4, 8720, 62065),
-(1.8407, 2000, 4, 60320, 337785),
-(138.7165, 60000, 784, 10524000, 418258452),
-(0.0008, 10000, 2, 156, -206117),
-],
+        (4.8075, 2000, 2, 1292, 16155),
+        (0.3997, 2000, 2, 29328, 155524),
+        (2.6296, 2000, 2, 115853, 640805),
+        (7.0071, 10000, 2, 8048, 109659),
+        (0.0237, 10000, 2, 435392, 2784664),
+        (0.1543, 10000, 2, 57696, 329414),
+        (12.8326, 2000, 4, 4903, 56348),
+        (17.0768, 2000, 4, 116015, 668866),
+        (16.0164, 2000, 4, 1310, 39204),
+        (27.0983, 2000, 4, 1400, 45767),
+        (3.4346, 2000, 4, 8720, 62065),
+        (1.8407, 2000, 4, 60320, 337785),
+        (138.7165, 60000, 784, 10524000, 418258452),
+        (0.0008, 10000, 2, 156, -206117),
+    ],
 )
 def test_description_length_gives_the_thesiss_printed_cells(error, n, dim, parameters, printed):
     low, high = (description_length(error + rounding, n, dim, parameters) for rounding in (-0.00005, 0.0001))
     assert low - 2 <= printed <= high + 2
 
 
-@given(dim=st.sampled_from([1, 2, 9, 30]), k=st.integers(1, 6), offset=st.sampled_from([0, 1e6]), seed=st.integers(0, 99))
+@given(
+    dim=st.sampled_from([1, 2, 9, 30]), k=st.integers(1, 6), offset=st.sampled_from([0, 1e6]), seed=st.integers(0, 99)
+)
 def test_neighbours_are_exact_in_any_dimension_and_at_any_offset(dim, k, offset, seed):
     queries, points = np.random.default_rng(seed).normal(offset, 1, (2, 60, dim))
     np.testing.assert_allclose(kth_distance(queries, points, k), np.sort(cdist(queries, points))[:, k - 1], rtol=1e-6)
@@ -51,7 +53,9 @@ def test_the_thesiss_setting_is_its_equation(rng):
     assert kl(data, samples, THESIS) == pytest.approx(3 * np.log(nu / rho).mean() + math.log(400 / 299))
 
 
-@pytest.mark.parametrize(("dim", "shift", "sd"), [(1, 1, 1), (2, 1, 1), (2, 0, 1.5), (3, 0.5, 1.2), (2, 0, 0.85), (6, 0, 1)])
+@pytest.mark.parametrize(
+    ("dim", "shift", "sd"), [(1, 1, 1), (2, 1, 1), (2, 0, 1.5), (3, 0.5, 1.2), (2, 0, 0.85), (6, 0, 1)]
+)
 def test_kl_is_near_the_closed_form_for_gaussians(rng, dim, shift, sd):
     true = dim * (math.log(sd) + (1 / sd**2 - 1) / 2) + shift**2 / (2 * sd**2)
     samples = rng.normal(np.eye(dim)[0] * shift, sd, (10_000, dim))
@@ -87,7 +91,9 @@ def test_a_constant_column_does_not_count_as_a_dimension(rng):
 def test_kl_does_not_depend_on_a_columns_units(scale, offset):
     rng = np.random.default_rng(0)
     data, samples = rng.normal(size=(500, 2)), rng.normal([2, 0], size=(500, 2))
-    assert kl((data + offset) * [1, scale], (samples + offset) * [1, scale]) == pytest.approx(kl(data, samples), abs=1e-3)
+    assert kl((data + offset) * [1, scale], (samples + offset) * [1, scale]) == pytest.approx(
+        kl(data, samples), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("width", [0.5, 0.7, 0.9])

@@ -88,8 +88,10 @@ def test_a_flow_inverts_and_its_determinant_is_autodiffs(family, dim, couplings)
 
 LOSSES = {
     Logistic: (
-        lambda real, fake: F.binary_cross_entropy(real.sigmoid(), torch.ones_like(real))
-        + F.binary_cross_entropy(fake.sigmoid(), torch.zeros_like(fake)),
+        lambda real, fake: (
+            F.binary_cross_entropy(real.sigmoid(), torch.ones_like(real))
+            + F.binary_cross_entropy(fake.sigmoid(), torch.zeros_like(fake))
+        ),
         lambda fake: F.binary_cross_entropy(fake.sigmoid(), torch.ones_like(fake)),
     ),
     LeastSquares: (
@@ -184,7 +186,9 @@ def test_a_mixture_has_scikit_learns_density_and_draws_from_it(rng):
     rows = np.vstack([rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 300), rng.normal(6, 0.5, (700, 2))])
     model = fit(GMM(members(steps=1), 2, 1e-6, 100).double(), [torch.tensor(rows.T)[None]])
     theirs = GaussianMixture(2, random_state=0).fit(rows)
-    np.testing.assert_allclose(model.sampler.log_prob(torch.tensor(rows.T)[None])[0].detach(), theirs.score_samples(rows))
+    np.testing.assert_allclose(
+        model.sampler.log_prob(torch.tensor(rows.T)[None])[0].detach(), theirs.score_samples(rows)
+    )
     assert model.parameters_per_member == theirs._n_parameters()
     drawn = model.sampler.sample(model.streams("test"), 5000)[0].numpy()
     assert stats.ks_2samp(drawn @ [1, -2], theirs.sample(5000)[0] @ [1, -2]).pvalue > 0.01

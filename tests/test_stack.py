@@ -14,6 +14,7 @@ from torch import nn
 
 from gensweep.stack import optimizers
 from gensweep.stack.mlp import ACTIVATIONS, MLP, fuse
+from gensweep.stack.softplus import softplus
 from gensweep.stack.streams import Streams
 
 
@@ -89,6 +90,13 @@ def test_kernels_refuse_a_second_derivative_and_a_wrong_shape():
         torch.autograd.grad(mlp(x).sum(), x, create_graph=True)
     with pytest.raises(ValueError, match="shape"):
         mlp(torch.ones(1, 3, 8))
+
+
+def test_softplus_is_torchs():
+    x = torch.tensor([-200, -5, -1e-3, 0, 0.3, 30, 200], requires_grad=True)
+    ours, theirs = softplus(x), nn.functional.softplus(x)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (ours, theirs)))
 
 
 def test_initial_weights_have_the_spread_of_nn_linear():

@@ -87,7 +87,9 @@ def test_a_memoriser_cannot_win_even_when_records_were_entered_twice(rng):
 
 def test_the_parts_of_compare_hold_their_level_under_the_null(rng):
     def halves():
-        return np.column_stack([rng.normal(size=(160, 1)), rng.poisson(1, 160), rng.integers(3, size=160)]).reshape(2, 80, 3)
+        return np.column_stack([rng.normal(size=(160, 1)), rng.poisson(1, 160), rng.integers(3, size=160)]).reshape(
+            2, 80, 3
+        )
 
     def p_values(real, fake):
         columns = [two_sample.column_test(real[:, j], fake[:, j], j == 2, rng).p for j in range(3)]
@@ -113,7 +115,14 @@ def test_compare_catches_a_copier(rng, noise, share):
     assert gensweep.compare(real, fake).copying.flagged
 
 
-@pytest.mark.parametrize("make", [lambda rng: rng.normal(size=(800, 1)), lambda rng: rng.poisson(4, (800, 4)), lambda rng: rng.integers(2, size=(800, 2))])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng: rng.normal(size=(800, 1)),
+        lambda rng: rng.poisson(4, (800, 4)),
+        lambda rng: rng.integers(2, size=(800, 2)),
+    ],
+)
 def test_honest_rows_are_not_taken_for_copies(rng, make):
     assert not gensweep.compare(make(rng), make(rng)).copying.flagged
 

@@ -28,7 +28,9 @@ def mixed(train, tmp_path_factory):
 
 def test_results_have_a_row_for_each_distinct_run(mixed):
     _, rows = mixed
-    assert [(row["model"], row["lr.ratio"]) for row in rows] == [("gan", "1:1"), ("gan", "2:3")] * 2 + [("realnvp", "")] * 2
+    assert [(row["model"], row["lr.ratio"]) for row in rows] == [("gan", "1:1"), ("gan", "2:3")] * 2 + [
+        ("realnvp", "")
+    ] * 2
     for row in rows:
         error = max(abs(float(row["kl"])), float(row["kl_floor"]))
         assert (row["status"], row["dim"], row["n_test"], row["steps"]) == ("ok", "2", "2000", "150")
@@ -43,7 +45,9 @@ def test_tensorboard_reads_curves_a_picture_and_settings(mixed):
     assert [point.step for point in events.Scalars("kl/validation")] == [0, 50, 100, 150]
     assert events.Scalars("score/kl")[0].value == pytest.approx(float(rows[1]["kl"]))
     assert events.Images("samples")[0].encoded_image_string == (folder / rows[1]["run"] / "samples.png").read_bytes()
-    start = metadata.parse_session_start_info_plugin_data(events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG])
+    start = metadata.parse_session_start_info_plugin_data(
+        events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
+    )
     assert start.hparams["lr.ratio"].string_value == "2:3"
 
 
@@ -71,7 +75,9 @@ def test_a_dry_run_prints_a_plan_and_writes_nothing(train, tmp_path, capsys):
 
 
 def test_a_diverged_run_is_recorded_and_its_neighbour_goes_on(train, tmp_path):
-    rows = train(tmp_path, "-m", "model=realnvp", "size=1", "recipe=plain", "lr.level=1e9,0.01", "steps=100", "workers=1")
+    rows = train(
+        tmp_path, "-m", "model=realnvp", "size=1", "recipe=plain", "lr.level=1e9,0.01", "steps=100", "workers=1"
+    )
     assert [(row["status"], bool(row["kl"])) for row in rows] == [("diverged", False), ("ok", True)]
     with pytest.raises(InputError, match="diverged"):
         gensweep.load(tmp_path / rows[0]["run"])
@@ -86,15 +92,21 @@ def test_the_default_gan_covers_all_three_blobs(train, tmp_path):
 
 
 def test_a_flow_of_112_couplings_trains_on_heavy_tails(train, tmp_path):
-    (row,) = train(tmp_path, "model=realnvp", "size=8", "model.width=8", "dataset=t_mixture", "steps=150", "batch_size=64")
+    (row,) = train(
+        tmp_path, "model=realnvp", "size=8", "model.width=8", "dataset=t_mixture", "steps=150", "batch_size=64"
+    )
     assert row["status"] == "ok"
     assert float(row["kl"]) < 0.5
 
 
-@pytest.mark.parametrize(("model", "columns"), [("realnvp", 1), ("realnvp", 3), ("realnvp", 5), ("spline", 1), ("flow_matching", 3)])
+@pytest.mark.parametrize(
+    ("model", "columns"), [("realnvp", 1), ("realnvp", 3), ("realnvp", 5), ("spline", 1), ("flow_matching", 3)]
+)
 def test_odd_numbers_of_columns_train(train, tmp_path, rng, capsys, model, columns):
     np.save(tmp_path / "t.npy", rng.normal(size=(3000, 1)) + 0.5 * rng.normal(size=(3000, columns)))
-    (row,) = train(tmp_path / "run", f"model={model}", "size=2", "dataset=table", f"dataset.path={tmp_path / 't.npy'}", "steps=500")
+    (row,) = train(
+        tmp_path / "run", f"model={model}", "size=2", "dataset=table", f"dataset.path={tmp_path / 't.npy'}", "steps=500"
+    )
     assert float(row["kl"]) < 0.15
     assert ("only a Gaussian" in capsys.readouterr().out) == (model == "realnvp" and columns == 1)
 
@@ -109,7 +121,11 @@ def test_other_precisions_train_and_load(train, tmp_path, precision):
 def test_fits_do_not_depend_on_the_targets_mean_or_sd(train, tmp_path):
     rows = train(tmp_path, "-m", "size=1", "dataset=normal", "dataset.mean=0,1e6", "dataset.std=0.001,5", "steps=1500")
     errors = [
-        stats.kstest(gensweep.load(tmp_path / row["run"]).sample(5000)[:, 0], "norm", (float(row["dataset.mean"]), float(row["dataset.std"]))).statistic
+        stats.kstest(
+            gensweep.load(tmp_path / row["run"]).sample(5000)[:, 0],
+            "norm",
+            (float(row["dataset.mean"]), float(row["dataset.std"])),
+        ).statistic
         for row in rows
     ]
     assert max(errors) < 0.06
@@ -119,7 +135,11 @@ def test_a_set_up_that_cannot_reach_its_data_is_named_and_still_runs(train, tmp_
     (row,) = train(tmp_path, "setup=paper", "dataset=normal", "dataset.mean=-200", "steps=100")
     assert "outside the generator's range" in capsys.readouterr().out.splitlines()[0]
     assert "outside the generator's range" in row["diagnosis"]
-    assert (float(row["accepts_mean"]), float(row["exact_accepts_mean"]) > 0.5, float(row["fitted_accepts_ks"]) > 0.5) == (0, True, True)
+    assert (
+        float(row["accepts_mean"]),
+        float(row["exact_accepts_mean"]) > 0.5,
+        float(row["fitted_accepts_ks"]) > 0.5,
+    ) == (0, True, True)
     main(["report", str(tmp_path)])
     verdicts = pd.read_csv(tmp_path / "report" / "seeds-accepted-by-the-majority-of-repeats.csv")
     assert verdicts["Mean"].tolist() == [0, 1, 1]
@@ -128,7 +148,9 @@ def test_a_set_up_that_cannot_reach_its_data_is_named_and_still_runs(train, tmp_
 def test_one_row_and_many_come_from_the_same_law_despite_dropout(train, tmp_path):
     train(tmp_path, "size=1", "dataset=normal", "model.dropout=0.5", "steps=100")
     model = gensweep.load(tmp_path)
-    assert stats.ks_2samp([model.sample(1, seed)[0, 0] for seed in range(1, 500)], model.sample(3000)[:, 0]).pvalue > 0.01
+    assert (
+        stats.ks_2samp([model.sample(1, seed)[0, 0] for seed in range(1, 500)], model.sample(3000)[:, 0]).pvalue > 0.01
+    )
 
 
 def test_an_edited_data_file_is_trained_again(train, tmp_path, shop):
@@ -144,7 +166,9 @@ def test_an_edited_data_file_is_trained_again(train, tmp_path, shop):
 def test_sampling_is_seeded_and_starts_without_lightning(mixed, tmp_path):
     run = mixed[0] / mixed[1][0]["run"]
     code = "import sys; from gensweep.cli import main; main(sys.argv[1:]); assert not {'pytorch_lightning', 'numba', 'scipy'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code, "sample", run, "-n", "70", "--seed", "3", "-o", tmp_path / "x.csv"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", code, "sample", run, "-n", "70", "--seed", "3", "-o", tmp_path / "x.csv"], check=True
+    )
     np.testing.assert_allclose(pd.read_csv(tmp_path / "x.csv"), gensweep.load(run).sample(70, seed=3))
     assert not np.allclose(gensweep.load(run).sample(70, seed=3), gensweep.load(run).sample(70, seed=4))
 
@@ -163,7 +187,11 @@ def test_weights_are_stored_without_a_device_and_load_on_any(mixed):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"sampler": {"class": "this:Zen"}}, "import it first"), ({"sampler": {"class": "os:system"}}, "import it first"), ({"format": 99}, "newer")],
+    [
+        ({"sampler": {"class": "this:Zen"}}, "import it first"),
+        ({"sampler": {"class": "os:system"}}, "import it first"),
+        ({"format": 99}, "newer"),
+    ],
 )
 def test_loading_runs_no_code_and_refuses_a_newer_format(mixed, tmp_path, change, message):
     record = json.loads((mixed[0] / mixed[1][0]["run"] / "run.json").read_text())
@@ -180,7 +208,9 @@ def test_a_report_chooses_on_validation_rows_and_shows_test_rows(mixed, tmp_path
         path.write_text(json.dumps(record | {"scores": record["scores"] | {"val_kl": val_kl, "kl": kl}}))
     (tmp_path / mixed[1][-1]["run"] / "run.json").unlink()
     main(["report", str(tmp_path)])
-    assert pd.read_csv(tmp_path / "report" / "kl-of-gan-in-2d-by-parameters.csv", index_col=0).loc["moons"].item() == 0.9
+    assert (
+        pd.read_csv(tmp_path / "report" / "kl-of-gan-in-2d-by-parameters.csv", index_col=0).loc["moons"].item() == 0.9
+    )
     assert "moons & 0.900" in (tmp_path / "report" / "kl-of-gan-in-2d-by-parameters.tex").read_text()
     page = (tmp_path / "report.html").read_text()
     assert "1 not finished yet" in page

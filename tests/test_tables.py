@@ -33,7 +33,9 @@ SPELLINGS = {
     "decimal commas": lambda f: csv(f, sep=";", decimal=","),
     "quoted decimal commas": lambda f: csv(f, decimal=","),
     "thousands": lambda f: csv(f.assign(price=f.price.map("{:,.2f}".format))),
-    "German thousands": lambda f: csv(f.assign(price=f.price.map("{:,.2f}".format).str.translate({44: 46, 46: 44})), sep=";"),
+    "German thousands": lambda f: csv(
+        f.assign(price=f.price.map("{:,.2f}".format).str.translate({44: 46, 46: 44})), sep=";"
+    ),
     "BOM and CRLF": lambda f: "\ufeff" + csv(f).replace("\n", "\r\n"),
     "blank rows": lambda f: "\n\n" + csv(f).replace("\n", "\n\n", 5) + ",,\n,,\n",
     "title": lambda f: "Sales, by cup\n\n" + csv(f),
@@ -77,14 +79,26 @@ def test_what_is_left_out_is_named_with_its_reason(tmp_path, clean):
     messy.loc[[3, 4, 5], "cups"] = ["NA", "", "-99"]
     found = read(tmp_path, csv(messy), missing=["-99"])
     assert (list(found.frame), len(found.frame)) == (["kind", "price", "cups"], 57)
-    for part in ("row (row numbers)", "order_id (IDs)", "code (IDs)", "remark (free text", "day (dates)", "rare (92% empty)", "3 in cups"):
+    for part in (
+        "row (row numbers)",
+        "order_id (IDs)",
+        "code (IDs)",
+        "remark (free text",
+        "day (dates)",
+        "rare (92% empty)",
+        "3 in cups",
+    ):
         assert part in " ".join(found.notes)
 
 
 @pytest.mark.parametrize(
     ("content", "message", "cure"),
     [
-        ("a,b\n" + "1.5,2\n" * 30 + "oops,3\n", r"'a' holds numbers, but row 31 has 'oops'.*--missing", {"missing": ["oops"]}),
+        (
+            "a,b\n" + "1.5,2\n" * 30 + "oops,3\n",
+            r"'a' holds numbers, but row 31 has 'oops'.*--missing",
+            {"missing": ["oops"]},
+        ),
         ("a;b\n" + "1,234;2\n" * 30, r"1,234 could have.*--decimal", {"decimal": ","}),
         ("a b\n" + "1.5 2.5\n" * 30, r"one column of text.*--separator", {"separator": " "}),
         (("é,b\n" + "1.5,2\n" * 30).encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
@@ -107,7 +121,13 @@ def test_a_line_with_an_extra_cell_never_drops_rows_silently(tmp_path, clean, pl
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("", "empty"), ("\n\n", "empty"), ("a,b\n", "only one row"), ("a,b\n1.5,2\n", "1 usable row"), ("a,b\n" + "1,2\n" * 50, "constant")],
+    [
+        ("", "empty"),
+        ("\n\n", "empty"),
+        ("a,b\n", "only one row"),
+        ("a,b\n1.5,2\n", "1 usable row"),
+        ("a,b\n" + "1,2\n" * 50, "constant"),
+    ],
 )
 def test_a_table_with_nothing_to_learn_is_refused(tmp_path, content, message):
     (tmp_path / "t.csv").write_text(content)

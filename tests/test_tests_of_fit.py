@@ -47,7 +47,9 @@ def test_p_values_agree_with_scipys(rng):
     p, known = p_values(x, TARGET), {"loc": -200, "scale": 5}
     assert p["ks"] == pytest.approx(stats.kstest(x, TARGET.cdf).pvalue, abs=0.02)
     for test, statistic, given in (("ad", "ad", known), ("ad_normality", "ad", None), ("ks_normality", "ks", None)):
-        theirs = stats.goodness_of_fit(stats.norm, x, known_params=given, statistic=statistic, n_mc_samples=3000, rng=rng)
+        theirs = stats.goodness_of_fit(
+            stats.norm, x, known_params=given, statistic=statistic, n_mc_samples=3000, rng=rng
+        )
         assert p[test] == pytest.approx(theirs.pvalue, abs=0.04)
 
 

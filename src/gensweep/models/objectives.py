@@ -3,7 +3,8 @@
 from typing import Protocol
 
 from torch import Tensor
-from torch.nn.functional import softplus
+
+from gensweep.stack.softplus import softplus
 
 
 class Objective(Protocol):

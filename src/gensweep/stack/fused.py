@@ -52,7 +52,7 @@ class _Fused(torch.autograd.Function):
         y = x.new_empty(members, heads, plan.outputs, batch)
         floats = members * heads * -(-batch // TILE) * plan.pitch
         # Narrow layers are computed again sooner than they are read back, and all the more from main memory.
-        keep = learning and plan.weights_per_unit >= (16 if floats <= CACHED_FLOATS else 64)
+        keep = learning and plan.weights_per_unit >= (10 if floats <= CACHED_FLOATS else 64)
         values = x.new_empty(floats).numpy() if keep else plan.values
         kernels.forward(_array(x), _array(weights), y.numpy(), *plan.network, values, plan.pitch, keep)
         ctx.save_for_backward(x, weights)

@@ -10,14 +10,14 @@ import numpy as np
 from numba import boolean, float32, int64, njit, types
 from numpy.typing import NDArray
 
-from gensweep.stack.simd import LANES, TILE, add_totals, if_above, into_exponent, load, peek, splat, store
+from gensweep.stack.simd import LANES, REGISTERS, TILE, add_totals, if_above, into_exponent, load, peek, splat, store
 
 Floats = NDArray[np.float32]
 Widths = NDArray[np.int64]
 Vec = Any  # A `simd.Vector`, which exists only inside Numba.
 
 RECTIFIER, TANH, SILU, LINEAR = range(4)
-GROUP = 256 // TILE
+GROUP = -(-256 // TILE)
 """Tiles whose weight gradients are summed in registers before they go to memory."""
 
 _part = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
@@ -169,7 +169,7 @@ def _backward_tile(
 
 @_part
 def _add_gradient(gradient: Floats, widths: Widths, values: Floats, deltas: Floats, tiles: int, pitch: int) -> None:
-    """Add delta × value, summed over a group of tiles, in blocks of 4 outputs × 4 inputs.
+    """Add delta × value, summed over a group of tiles, in blocks of 4 outputs × REGISTERS inputs.
 
     A block may reach up to three units past its layer. Those sums are dropped, and the tile is padded for them.
     """
@@ -177,13 +177,14 @@ def _add_gradient(gradient: Floats, widths: Widths, values: Floats, deltas: Floa
     for layer in range(len(widths) - 1):
         n_in, n_out = widths[layer], widths[layer + 1]
         bias, out = start + n_in * n_out, at + n_in * TILE
-        for o in range(0, n_out, 4):
+        for o in range(0, n_out, REGISTERS):
             a = splat(0.0)
             for tile in range(tiles):
                 for lane in range(0, TILE, LANES):
                     a += load(deltas, tile * pitch + out + o * TILE + lane, TILE)
             add_totals(gradient, bias + o, a, n_out - o)
-            for i in range(0, n_in, 4):
+        for o in range(0, n_out, 4):
+            for i in range(0, n_in, REGISTERS):
                 a = b = c = d = splat(0.0)
                 for tile in range(tiles):
                     for lane in range(0, TILE, LANES):

@@ -1,4 +1,4 @@
-"""A Numba type for four SIMD registers of float32.
+"""A Numba type for a few SIMD registers of float32.
 
 LLVM's auto-vectoriser will not keep a block of sums in registers across a loop, which is what a fast matrix product
 needs. With this type the kernels say so themselves, and LLVM maps it onto AVX-512, AVX2 or NEON.
@@ -14,9 +14,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _features else 4
-"""Floats in one register. Without AVX-512 there are too few wide registers for the kernels' sixteen sums."""
-TILE = 4 * LANES
+LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
+"""Floats in one register."""
+import os
+
+REGISTERS = int(os.environ.get("R", 2)) if LANES == 8 else 4
+"""Registers in one vector. The kernels hold four vectors of sums, and AVX2 has only sixteen registers."""
+TILE = REGISTERS * LANES
 """Floats in one vector."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -72,11 +76,12 @@ def peek(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any, stride: Any) -> Any:
-    """Four registers that lie `stride` floats apart: LANES reads a whole vector, and 0 repeats one register."""
+    """Registers that lie `stride` floats apart: LANES reads a whole vector, and 0 repeats one register."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        starts = [builder.add(args[1], builder.mul(args[2], args[2].type(k))) for k in range(4)]
-        a, b, c, d = (builder.load(_address(context, builder, array, args[0], s, _REGISTER), align=4) for s in starts)
+        starts = [builder.add(args[1], builder.mul(args[2], args[2].type(k))) for k in range(REGISTERS)]
+        parts = [builder.load(_address(context, builder, array, args[0], s, _REGISTER), align=4) for s in starts]
+        a, b, c, d = (parts * 2)[:4]
         halves = _shuffle(builder, a, b, range(2 * LANES)), _shuffle(builder, c, d, range(2 * LANES))
         return _shuffle(builder, *halves, range(TILE))
 
@@ -93,16 +98,16 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def add_totals(_: Any, array: Any, offset: Any, value: Any, count: Any) -> Any:
-    """Sum each of the four registers, and add the first `count` sums to `array[offset:]`."""
+    """Sum each register, and add the first `count` sums to `array[offset:]`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         sums, width = args[2], LANES
         while width > 1:
             half = width // 2
-            low = [start + lane for start in range(0, 4 * width, width) for lane in range(half)]
+            low = [start + lane for start in range(0, REGISTERS * width, width) for lane in range(half)]
             high = [lane + half for lane in low]
             sums, width = builder.fadd(_shuffle(builder, sums, sums, low), _shuffle(builder, sums, sums, high)), half
-        for k in range(4):
+        for k in range(REGISTERS):
             with cgutils.if_likely(builder, builder.icmp_signed(">", args[3], args[3].type(k))):
                 cell = _address(context, builder, array, args[0], builder.add(args[1], args[1].type(k)), _FLOAT)
                 builder.store(builder.fadd(builder.load(cell), builder.extract_element(sums, _INT(k))), cell)

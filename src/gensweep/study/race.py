@@ -18,7 +18,7 @@ from gensweep.runs.sweep import Plan
 from gensweep.runs.workers import Local
 from gensweep.study.judging import Judgement, is_worse, tied_with_best
 
-FIRST_STEPS = {"gmm": 1, "flow_matching": 2000, "spline": 600, "realnvp": 1000, "gan": 6000}
+FIRST_STEPS = {"gmm": 1, "flow_matching": 4000, "spline": 500, "realnvp": 1000, "gan": 6000}
 ENTRANTS = (  # The likeliest winners first, in case the time runs out.
     *(("gmm", size) for size in (1, 2, 3, 4)),
     ("flow_matching", 4),
@@ -34,8 +34,8 @@ ENTRANTS = (  # The likeliest winners first, in case the time runs out.
     ("realnvp", 3),
     ("flow_matching", 5),
 )
-FIRST_SHARE = 0.4
-LATER_ROUNDS = ((4, 0.35, 5), (2, 1.0, 10))
+FIRST_SHARE = 0.3
+LATER_ROUNDS = ((4, 0.3, 4), (2, 1.0, 15))
 """The candidates that go on, their share of the time that is left, and the most that their steps grow."""
 MOST_EPOCHS = 2000
 HOPELESS_LEVEL = 1e-4
@@ -140,6 +140,9 @@ class Race:
         if pick.judgement.looks_perfect:
             growing = [c for c in growing if c.parameters < pick.parameters]
         growing.sort(key=lambda c: c.judgement.auc)
+        # Flow matching is the slowest to start and the best in the end, so its leader always goes on.
+        late_starter = next((c for c in growing if c.model == "flow_matching"), None)
+        growing.sort(key=lambda c: c is not late_starter)
         # A short run can still overtake, so only those far behind the other short runs are hopeless.
         hopeful = [c for c in growing[2:places] if not is_worse(c.judgement, growing[1].judgement, HOPELESS_LEVEL)]
         return [*growing[:2], *hopeful]
@@ -167,7 +170,7 @@ class Race:
                         growth * c.steps, self._most_steps(), int(each / (c.seconds_per_step or math.inf)) // 500 * 500
                     )
                 )
-                > 1.5 * c.steps
+                >= 2 * c.steps
             ]
             if entries:
                 latest = self._round(self._jobs(entries), self.deadline)
