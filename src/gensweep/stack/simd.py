@@ -9,16 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = extending.intrinsic  # Numba's annotations count the typing context among a call's arguments.
 
 _features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
 """Floats in one register."""
-import os
-
-REGISTERS = int(os.environ.get("R", 2)) if LANES == 8 else 4
+REGISTERS = 2 if LANES == 8 else 4
 """Registers in one vector. The kernels hold four vectors of sums, and AVX2 has only sixteen registers."""
 TILE = REGISTERS * LANES
 """Floats in one vector."""
