@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from plain import as_sequential
 from scipy import stats
 from sklearn.mixture import GaussianMixture
@@ -16,7 +18,7 @@ from gensweep.models.flows import RealNVP, Spline
 from gensweep.models.gan import GAN
 from gensweep.models.gmm import GMM
 from gensweep.models.objectives import LeastSquares, Logistic, Wasserstein
-from gensweep.stack.mlp import fuse
+from gensweep.stack.mlp import ACTIVATIONS, fuse
 from gensweep.stack.optimizers import Adam
 from gensweep.stack.streams import Streams
 
@@ -180,6 +182,31 @@ def test_neighbours_their_order_and_a_nan_neighbour_change_nothing(make, kernels
     alone = samples_of_seed_5((5,), [own])
     for seeds, rates in (((1, 5, 5), [other, own, other]), ((2, 1, 5), [broken, other, own])):
         torch.testing.assert_close(samples_of_seed_5(seeds, rates), alone, rtol=0, atol=1e-3 if kernels else 1e-9)
+
+
+@given(
+    dim=st.integers(2, 9),
+    width=st.integers(1, 11),
+    couplings=st.integers(1, 6),
+    activation=st.sampled_from(list(ACTIVATIONS)),
+    shuffle=st.booleans(),
+    batch=st.sampled_from([1, 15, 64, 256, 321]),
+)
+def test_realnvps_kernel_gives_autograds_loss_and_gradient(dim, width, couplings, activation, shuffle, batch):
+    def made(dtype):
+        model = flow(members(dim, (0, 1)), width=width, couplings=couplings, activation=activation, shuffle=shuffle)
+        with torch.no_grad():
+            for depth, layer in enumerate(model.sampler.layers):
+                layer.bound += torch.tensor([0.1, -0.2]).view(2, 1, 1) * depth
+        fuse(model.to(dtype))
+        model.configure_optimizers()
+        return model
+
+    x, reference = Streams([2, 3], "x").normal(dim, batch), made(torch.float64)
+    loss = reference.loss(x.double())
+    expected = loss, reference.stacked_optimizers[0].gradient(loss)
+    for ours, theirs in zip(made(torch.float32).kernel(x), expected, strict=True):
+        assert (ours - theirs).norm() <= 1e-4 * theirs.norm()
 
 
 def test_a_mixture_has_scikit_learns_density_and_draws_from_it(rng):

@@ -122,7 +122,7 @@ def test_optimizers_follow_torch_optim_at_each_members_own_rate(ours, theirs, cl
     x = Streams([1, 2], "x").normal(3, 20).double()
     optimizer = ours(mlp.parameters(), rates, clip)
     for _ in range(15):
-        optimizer.minimise(mlp(x).square().mean(dim=(1, 2, 3)))
+        optimizer.follow(optimizer.gradient(mlp(x).square().mean(dim=(1, 2, 3))))
     for member, net in enumerate(plain):
         stock = theirs(net.parameters(), lr=rates[member])
         for _ in range(15):

@@ -121,7 +121,10 @@ class Model(LightningModule):
         return sum(parameter.shape[1:].numel() for parameter in self.parameters())
 
     def descend(self, optimizer: Optimizer, losses: Tensor) -> None:
-        optimizer.minimise(losses, self.schedule(self.progress))
+        self.follow(optimizer, optimizer.gradient(losses))
+
+    def follow(self, optimizer: Optimizer, gradient: Tensor) -> None:
+        optimizer.follow(gradient, self.schedule(self.progress))
         if self.averaging_rate and optimizer is self.stacked_optimizers[0]:
             optimizer.remembered("average").lerp_(optimizer.weights, max(self.averaging_rate, 1 / optimizer.updates))
 

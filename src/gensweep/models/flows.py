@@ -1,5 +1,7 @@
 """Normalising flows, trained by maximum likelihood."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -17,6 +19,8 @@ class Flow(Model):
         gain: The factor on the hidden layers' initial weights.
         identity_start: Start each network's last layer at zero, so that a deep flow starts as the identity.
     """
+
+    sampler: CouplingFlow
 
     def __init__(
         self, members: Members, flow: CouplingFlow, gain: float = 1, identity_start: bool = False, **training: Any
@@ -42,6 +46,23 @@ class RealNVP(Flow):
     ) -> None:
         flow = AffineFlow(len(members), members.dim, width, couplings, activation, shuffle)
         super().__init__(members, flow, **training)
+
+    @cached_property
+    def kernel(self) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
+        """A quicker way to `loss` and its gradient. A subclass may have changed the loss, so it gets none."""
+        layers = [(layer.bound, layer.s_and_t) for layer in self.sampler.layers]
+        if type(self) is not RealNVP or self.members.dim == 1 or not layers[0][1].fused:
+            return None
+        from gensweep.stack.affine import AffineGradient
+
+        return AffineGradient(self.stacked_optimizers[0].weights, layers, self.sampler.columns())
+
+    def step(self, real: Tensor) -> dict[str, Tensor]:
+        if not self.kernel:
+            return super().step(real)
+        loss, gradient = self.kernel(real)
+        self.follow(self.stacked_optimizers[0], gradient)
+        return {"train": loss}
 
     def caveats(self) -> list[str]:
         if self.members.dim > 1:

@@ -44,6 +44,16 @@ class CouplingFlow(Sampler):
         self.orders = {depth: fn(order) for depth, order in self.orders.items()}  # So that `.to` moves them too.
         return super()._apply(fn, recurse)
 
+    def columns(self) -> Tensor:
+        """(layers, dim): the columns that each layer is given, and then those that it changes."""
+        (given, changed), rows = torch.arange(self.dim)[None].split(self.halves, dim=1), []
+        for depth in range(len(self.layers)):
+            if depth in self.orders:
+                given, changed = self._deal(given, changed, self.orders[depth])
+            rows.append(torch.cat([given, changed], dim=1))
+            given, changed = changed, given
+        return torch.cat(rows)
+
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """x (members, dim, n) -> z (members, dim, n) and log |det dz/dx| (members, n)."""
         slopes = []

@@ -19,7 +19,7 @@ KINDS = {
     "tanh": (kernels.TANH, 0.0),
     "silu": (kernels.SILU, 0.0),
 }
-CACHED_FLOATS = 2**21
+CACHED_FLOATS = 2**22
 """Activations that a core can expect to find in cache when the backward pass comes."""
 
 _UNWANTED = np.empty((0, 0, 0), np.float32)
@@ -41,7 +41,7 @@ class _Plan:
 _plan = cache(_Plan)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def as_array(tensor: Tensor) -> np.ndarray:
     return (tensor if tensor.stride(-1) == 1 else tensor.contiguous()).detach().numpy()
 
 
@@ -51,10 +51,10 @@ class _Fused(torch.autograd.Function):
         (members, heads, _), batch = weights.shape, x.shape[-1]
         y = x.new_empty(members, heads, plan.outputs, batch)
         floats = members * heads * -(-batch // TILE) * plan.pitch
-        # Narrow layers are computed again sooner than they are read back, and all the more from main memory.
-        keep = learning and plan.weights_per_unit >= (10 if floats <= CACHED_FLOATS else 64)
+        # Narrow layers are computed again sooner than they are read back from main memory.
+        keep = learning and (floats <= CACHED_FLOATS or plan.weights_per_unit >= 16)
         values = x.new_empty(floats).numpy() if keep else plan.values
-        kernels.forward(_array(x), _array(weights), y.numpy(), *plan.network, values, plan.pitch, keep)
+        kernels.forward(as_array(x), as_array(weights), y.numpy(), *plan.network, values, plan.pitch, keep)
         ctx.save_for_backward(x, weights)
         ctx.state = plan, values, keep
         return y
@@ -69,7 +69,7 @@ class _Fused(torch.autograd.Function):
         gradient = weights.new_zeros(weights.shape) if ctx.needs_input_grad[1] else None
         wanted = (_UNWANTED if tensor is None else tensor.numpy() for tensor in (dx, gradient))
         kernels.backward(
-            _array(x), _array(weights), _array(dy), *wanted, *plan.network, values, plan.deltas, plan.pitch, kept
+            as_array(x), as_array(weights), as_array(dy), *wanted, *plan.network, values, plan.deltas, plan.pitch, kept
         )
         return dx, gradient, None, None
 

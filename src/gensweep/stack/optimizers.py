@@ -32,11 +32,14 @@ class Optimizer(torch.optim.Optimizer):
         self.updates = 0
         self.memory: dict[str, Tensor] = {}
 
-    def minimise(self, losses: Tensor, rate_factor: float = 1.0) -> None:
-        """Take one step down each member's loss."""
+    def gradient(self, losses: Tensor) -> Tensor:
+        """Of each member's loss, in the shape of `weights`."""
         # Summed, not averaged: each member's gradient must not depend on the stack's size.
         parts = torch.autograd.grad(losses.sum(), self.parameters)
-        gradient = torch.cat([*(part.flatten(1) for part in parts), self._padding], dim=1)
+        return torch.cat([*(part.flatten(1) for part in parts), self._padding], dim=1)
+
+    def follow(self, gradient: Tensor, rate_factor: float = 1.0) -> None:
+        """Take one step against a gradient, which may be overwritten."""
         if self.clip:
             gradient *= (self.clip / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1)
         self.updates += 1

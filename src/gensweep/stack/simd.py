@@ -96,17 +96,31 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
+def _sum_runs(builder: Any, sums: Any, runs: int) -> Any:
+    """Cut a vector into equal runs, and sum each."""
+    width = TILE // runs
+    while width > 1:
+        half = width // 2
+        low = [start + lane for start in range(0, runs * width, width) for lane in range(half)]
+        high = [lane + half for lane in low]
+        sums, width = builder.fadd(_shuffle(builder, sums, sums, low), _shuffle(builder, sums, sums, high)), half
+    return sums
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.extract_element(_sum_runs(builder, args[0], 1), _INT(0))
+
+    return types.float32(vector), emit
+
+
 @intrinsic
 def add_totals(_: Any, array: Any, offset: Any, value: Any, count: Any) -> Any:
     """Sum each register, and add the first `count` sums to `array[offset:]`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        sums, width = args[2], LANES
-        while width > 1:
-            half = width // 2
-            low = [start + lane for start in range(0, REGISTERS * width, width) for lane in range(half)]
-            high = [lane + half for lane in low]
-            sums, width = builder.fadd(_shuffle(builder, sums, sums, low), _shuffle(builder, sums, sums, high)), half
+        sums = _sum_runs(builder, args[2], REGISTERS)
         for k in range(REGISTERS):
             with cgutils.if_likely(builder, builder.icmp_signed(">", args[3], args[3].type(k))):
                 cell = _address(context, builder, array, args[0], builder.add(args[1], args[1].type(k)), _FLOAT)
