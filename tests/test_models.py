@@ -19,7 +19,7 @@ from gensweep.models.gan import GAN
 from gensweep.models.gmm import GMM
 from gensweep.models.objectives import LeastSquares, Logistic, Wasserstein
 from gensweep.stack.mlp import ACTIVATIONS, fuse
-from gensweep.stack.optimizers import Adam
+from gensweep.stack.optimizers import SGD, Adam
 from gensweep.stack.streams import Streams
 
 
@@ -207,6 +207,30 @@ def test_realnvps_kernel_gives_autograds_loss_and_gradient(dim, width, couplings
     expected = loss, reference.stacked_optimizers[0].gradient(loss)
     for ours, theirs in zip(made(torch.float32).kernel(x), expected, strict=True):
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm()
+
+
+@given(
+    dim=st.integers(1, 7),
+    hidden=st.lists(st.integers(1, 13), min_size=1, max_size=3),
+    objective=st.sampled_from([Logistic, Wasserstein, LeastSquares]),
+    activation=st.sampled_from(list(ACTIVATIONS)),
+    batch=st.sampled_from([1, 15, 64, 256, 321]),
+    scale=st.sampled_from([1, 30]),
+)
+def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective, activation, batch, scale):
+    def one_step(dtype):
+        settings = {"discriminator": hidden, "activation": activation, "gain": 2}
+        settings |= {"generator_optimizer": SGD, "discriminator_optimizer": SGD}
+        model = gan(members(dim, (0, 1), [(0.1, 0.1 / scale**2)] * 2), objective=objective, **settings).to(dtype)
+        fuse(model)
+        before = [optimizer.weights.clone() for optimizer in model.configure_optimizers()]
+        model.random = model.streams("training")
+        losses = model.step(scale * Streams([2, 3], "x").normal(dim, batch).to(dtype))
+        assert bool(model.kernel) == (dtype == torch.float32)
+        return *losses.values(), *(o.weights - old for o, old in zip(model.stacked_optimizers, before, strict=True))
+
+    for ours, theirs in zip(one_step(torch.float32), one_step(torch.float64), strict=True):
+        assert (ours - theirs).norm() <= 1e-4 * theirs.norm() + 2e-6
 
 
 def test_a_mixture_has_scikit_learns_density_and_draws_from_it(rng):

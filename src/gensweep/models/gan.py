@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from gensweep.errors import require, whole, within
 from gensweep.models.base import MakeOptimizer, Members, Model
-from gensweep.models.objectives import Objective
+from gensweep.models.objectives import LeastSquares, Logistic, Objective, Wasserstein
 from gensweep.samplers.generator import Generator
 from gensweep.stack.mlp import MLP
 from gensweep.stack.optimizers import Optimizer
+
+if TYPE_CHECKING:
+    from gensweep.stack.critic import Critic
 
 WIDTHS = (  # Gürsu 2023, Table 4.2
     ([7, 13], [11, 29]),
@@ -110,20 +114,47 @@ class GAN(Model):
 
     def step(self, real: Tensor) -> dict[str, Tensor]:
         generator, discriminator = self.stacked_optimizers
-        fake = self.sampler.draw(self.random, real.shape[-1], self.drop if self.dropout else None)
-        real, fake = self.blur(real), self.blur(fake)
+        generators_turn = (self.steps_done + 1) % self.critic_steps == 0
+        with torch.set_grad_enabled(generators_turn):
+            fake = self.sampler.draw(self.random, real.shape[-1], self.drop if self.dropout else None)
+            real, fake = self.blur(real), self.blur(fake)
 
-        both = torch.cat([real, fake.detach()], dim=-1)
-        scores = self.score(both)
-        losses = {"discriminator": self.objective.discriminator(*scores.chunk(2, dim=-1)).mean(dim=-1)}
-        self.descend(discriminator, self.penalised(losses["discriminator"], both, scores))
+        losses = {"discriminator": self.train_discriminator(discriminator, real, fake.detach())}
         if self.weight_clip:
             discriminator.weights.clamp_(-self.weight_clip, self.weight_clip)
-
-        if (self.steps_done + 1) % self.critic_steps == 0:
-            losses["generator"] = self.objective.generator(self.score(fake, frozen=True)).mean(dim=-1)
-            self.descend(generator, losses["generator"])
+        if generators_turn:
+            losses["generator"] = self.train_generator(generator, fake)
         return losses
+
+    def train_discriminator(self, optimizer: Optimizer, real: Tensor, fake: Tensor) -> Tensor:
+        if self.kernel and not self.slope_penalty and not self.gradient_penalty:
+            loss = self.kernel.discriminator(real, fake, gradient := torch.zeros_like(optimizer.weights))
+            self.follow(optimizer, gradient)
+            return loss
+        both = torch.cat([real, fake], dim=-1)
+        scores = self.score(both)
+        loss = self.objective.discriminator(*scores.chunk(2, dim=-1)).mean(dim=-1)
+        self.descend(optimizer, self.penalised(loss, both, scores))
+        return loss
+
+    def train_generator(self, optimizer: Optimizer, fake: Tensor) -> Tensor:
+        if self.kernel:
+            loss, slope = self.kernel.generator(fake)
+            self.follow(optimizer, optimizer.gradient(fake, slope))
+            return loss
+        loss = self.objective.generator(self.score(fake, frozen=True)).mean(dim=-1)
+        self.descend(optimizer, loss)
+        return loss
+
+    @cached_property
+    def kernel(self) -> "Critic | None":
+        """A quicker way to the built-in objectives and their gradients. A subclass may have changed them."""
+        games = (Logistic, Wasserstein, LeastSquares)  # In the kernel's order.
+        if type(self) is not GAN or type(self.objective) not in games or self.dropout or not self.discriminator.fused:
+            return None
+        from gensweep.stack.critic import Critic
+
+        return Critic(self.discriminator, games.index(type(self.objective)))
 
     def score(self, x: Tensor, **how: bool) -> Tensor:
         return self.discriminator(x, dropout=self.drop if self.dropout else None, **how).flatten(1)

@@ -11,7 +11,7 @@ import torch
 from numba import float32, int64
 from torch import Tensor
 
-from gensweep.stack.fused import KINDS, as_array
+from gensweep.stack.fused import KINDS, as_array, shares_of
 from gensweep.stack.kernels import (
     COLUMNS,
     GROUP,
@@ -134,15 +134,12 @@ class AffineGradient:
         self.flow = np.array(starts), np.array(widths), orders.numpy(), kind, np.float32(leak)
         room = (2 * len(layers), GROUP * self.pitch), (2, GROUP * self.pitch), (self.dim * COLUMNS,)
         self.scratch = [weights.new_zeros(shape).numpy() for shape in room]
-        self.shares: dict[int, Floats] = {}
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
         members, dim, n = x.shape
         if (members, dim) != (len(self.weights), self.dim):  # The kernel checks no bounds.
             raise ValueError(f"Expected a batch of shape ({len(self.weights)}, {self.dim}, n), not {tuple(x.shape)}.")
-        if n not in self.shares:  # Each column's share of the mean. Those that fill the last tile have none.
-            self.shares[n] = np.pad(np.full(n, 1 / n, np.float32), (0, TILE))
         losses, gradient = x.new_empty(members), torch.zeros_like(self.weights)
         arrays = as_array(x), self.weights.numpy(), gradient.numpy(), losses.numpy()
-        _kernel(*arrays, *self.flow, *self.scratch, self.shares[n], self.pitch)
+        _kernel(*arrays, *self.flow, *self.scratch, shares_of(n), self.pitch)
         return losses, gradient

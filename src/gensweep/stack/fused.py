@@ -22,7 +22,7 @@ KINDS = {
 CACHED_FLOATS = 2**22
 """Activations that a core can expect to find in cache when the backward pass comes."""
 
-_UNWANTED = np.empty((0, 0, 0), np.float32)
+UNWANTED = np.empty((0, 0, 0), np.float32)
 
 
 class _Plan:
@@ -39,6 +39,18 @@ class _Plan:
 
 
 _plan = cache(_Plan)
+
+
+def plan_for(x: Tensor, members: int, widths: tuple[int, ...], activation: str) -> _Plan:
+    if x.shape[:2] != (members, widths[0]):  # The kernels check no bounds.
+        raise ValueError(f"Expected an input of shape ({members}, {widths[0]}, batch), not {tuple(x.shape)}.")
+    return _plan(widths, activation, threading.get_ident())
+
+
+@cache
+def shares_of(batch: int) -> np.ndarray:
+    """Each column's share of a mean over the batch. Those that fill the last tile have none."""
+    return np.pad(np.full(batch, 1 / batch, np.float32), (0, TILE))
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -67,7 +79,7 @@ class _Fused(torch.autograd.Function):
         plan, values, kept = ctx.state
         dx = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None
         gradient = weights.new_zeros(weights.shape) if ctx.needs_input_grad[1] else None
-        wanted = (_UNWANTED if tensor is None else tensor.numpy() for tensor in (dx, gradient))
+        wanted = (UNWANTED if tensor is None else tensor.numpy() for tensor in (dx, gradient))
         kernels.backward(
             as_array(x), as_array(weights), as_array(dy), *wanted, *plan.network, values, plan.deltas, plan.pitch, kept
         )
@@ -75,6 +87,4 @@ class _Fused(torch.autograd.Function):
 
 
 def fused_mlp(x: Tensor, weights: Tensor, widths: tuple[int, ...], activation: str) -> Tensor:
-    if x.shape[:2] != (len(weights), widths[0]):  # The kernels check no bounds.
-        raise ValueError(f"Expected an input of shape ({len(weights)}, {widths[0]}, batch), not {tuple(x.shape)}.")
-    return _Fused.apply(x, weights, _plan(widths, activation, threading.get_ident()), torch.is_grad_enabled())
+    return _Fused.apply(x, weights, plan_for(x, len(weights), widths, activation), torch.is_grad_enabled())

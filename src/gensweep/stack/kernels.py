@@ -131,7 +131,7 @@ def read(matrix: Floats, first: int, group: Floats, at: int, pitch: int) -> None
 
 
 @routine
-def _write(matrix: Floats, first: int, group: Floats, at: int, pitch: int, add: bool) -> None:
+def write(matrix: Floats, first: int, group: Floats, at: int, pitch: int, add: bool) -> None:
     whole, rest = divmod(min(COLUMNS, matrix.shape[1] - first), TILE)
     for row in range(matrix.shape[0]):
         target, here = matrix[row], at + row * TILE
@@ -315,7 +315,7 @@ def forward(
                 tiles, group = tiles_from(first, x.shape[2]), values[at:]
                 read(x[member], first, group, 0, pitch)
                 forward_group(weights[member, head], widths, kind, leak, group, tiles, pitch, units)
-                _write(y[member, head], first, group, (units - widths[-1]) * TILE, pitch, False)
+                write(y[member, head], first, group, (units - widths[-1]) * TILE, pitch, False)
                 at += tiles * pitch * keep
 
 
@@ -348,7 +348,7 @@ def backward(
                 read(dy[member, head], first, deltas, (units - widths[-1]) * TILE, pitch)
                 backward_group(own, widths, kind, leak, group, deltas, tiles, pitch, units, dx.size > 0)
                 if dx.size:
-                    _write(dx[member], first, deltas, 0, pitch, head > 0)
+                    write(dx[member], first, deltas, 0, pitch, head > 0)
                 if gradient.size:
                     add_gradient(gradient[member, head], widths, group, deltas, tiles, pitch)
                 at += tiles * pitch * kept

@@ -32,10 +32,10 @@ class Optimizer(torch.optim.Optimizer):
         self.updates = 0
         self.memory: dict[str, Tensor] = {}
 
-    def gradient(self, losses: Tensor) -> Tensor:
-        """Of each member's loss, in the shape of `weights`."""
+    def gradient(self, losses: Tensor, upstream: Tensor | None = None) -> Tensor:
+        """Of each member's loss, in the shape of `weights`. With `upstream`, of Σ losses × upstream."""
         # Summed, not averaged: each member's gradient must not depend on the stack's size.
-        parts = torch.autograd.grad(losses.sum(), self.parameters)
+        parts = torch.autograd.grad(losses, self.parameters, torch.ones_like(losses) if upstream is None else upstream)
         return torch.cat([*(part.flatten(1) for part in parts), self._padding], dim=1)
 
     def follow(self, gradient: Tensor, rate_factor: float = 1.0) -> None:
