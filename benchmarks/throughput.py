@@ -62,7 +62,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
     from gensweep.runs.sweep import Plan
     from gensweep.runs.training import Seat, fit
     from gensweep.runs.workers import Local
-    from gensweep.stack import fused  # noqa: F401
+    from gensweep.stack import affine, critic  # noqa: F401
     from gensweep.stack.mlp import MLP
 
     start_up = time.perf_counter() - start
@@ -139,7 +139,8 @@ def main():
     limit = measured("matrix_rate")["gflops"]
     print(f"Matrix-multiply rate: {limit:.0f} GFLOP/s\n")
     print(
-        "| Model | Members | Recipe | gensweep | Of matmul | Usual | JAX | × usual | × JAX | Start-up s, ours/JAX | GB, ours/JAX |"
+        "| Model | Members | Recipe | gensweep | Of matmul | Usual | JAX | × usual | × JAX "
+        "| Start-up s, ours/JAX | GB, ours/JAX |"
     )
     print("|---" * 11 + "|")
     for model, size, members, recipe, dataset, peers in CASES:

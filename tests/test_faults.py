@@ -180,7 +180,7 @@ def test_a_preempted_cluster_job_continues_and_matches_the_local_run(tmp_path, u
     )
     wait_until(lambda: steps_saved(tmp_path))
     for process in sweep.children(recursive=True):
-        if "submitit.local._local" in process.cmdline():
+        if process.cmdline()[1:4] == ["-u", "-m", "submitit.core._submit"]:
             process.send_signal(signal.SIGUSR2)
     assert sweep.wait() == 0, sweep.stderr.read()
     assert any("Requeued" in log.read_text() for log in tmp_path.glob("slurm/*.out"))

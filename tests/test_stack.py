@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from torch import nn
 
 from gensweep.stack import optimizers
 from gensweep.stack.mlp import ACTIVATIONS, MLP, fuse
+from gensweep.stack.simd import LANES
 from gensweep.stack.softplus import softplus
 from gensweep.stack.streams import Streams
 
@@ -54,8 +56,10 @@ def test_kernels_match_the_reference_on_odd_shapes(members, widths, activation, 
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_kernels_match_the_reference_when_wide_layers_keep_their_activations(activation):
-    assert_kernels_match(2, [5, 67, 45, 3], activation, heads=2, batch=333)
+@pytest.mark.parametrize("room", [0, 2**30])
+def test_kernels_match_the_reference_whether_activations_are_kept_or_computed_again(activation, room, monkeypatch):
+    monkeypatch.setattr("gensweep.stack.fused.CACHED_FLOATS", room)
+    assert_kernels_match(2, [5, 47, 45, 3], activation, heads=2, batch=333)
 
 
 @pytest.mark.parametrize("activation", ["silu", "tanh"])
@@ -63,13 +67,16 @@ def test_kernels_match_the_reference_far_into_saturation(activation):
     assert_kernels_match(2, [2, 9, 3], activation, heads=1, batch=200, scale=50)
 
 
-def test_kernels_match_the_reference_without_avx512(tmp_path):
-    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+@pytest.mark.parametrize("lanes", sorted({4, 8, 16} - {LANES}))
+def test_kernels_match_the_reference_with_other_processors_registers(tmp_path, lanes):
+    # Named and then withdrawn: the kernels take that layout, and LLVM builds it from instructions that we do have.
+    features = {4: "", 8: "+avx,-avx", 16: "+avx512f,-avx"}[lanes]
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     code = (
-        "from test_stack import assert_kernels_match as check; from gensweep.stack.simd import LANES; assert LANES == 4;"
+        f"from test_stack import LANES, assert_kernels_match as check; assert LANES == {lanes};"
         "check(2, [3, 9, 6, 2], 'silu', 2, 333); check(2, [5, 67, 45, 3], 'leaky_relu', 1, 300)"
     )
-    assert subprocess.run([sys.executable, "-c", code], env=env, cwd=os.path.dirname(__file__)).returncode == 0  # noqa: PTH120
+    assert subprocess.run([sys.executable, "-c", code], env=env, cwd=Path(__file__).parent).returncode == 0
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

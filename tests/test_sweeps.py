@@ -165,7 +165,8 @@ def test_an_edited_data_file_is_trained_again(train, tmp_path, shop):
 
 def test_sampling_is_seeded_and_starts_without_lightning(mixed, tmp_path):
     run = mixed[0] / mixed[1][0]["run"]
-    code = "import sys; from gensweep.cli import main; main(sys.argv[1:]); assert not {'pytorch_lightning', 'numba', 'scipy'} & set(sys.modules)"
+    code = "import sys; from gensweep.cli import main; main(sys.argv[1:]); "
+    code += "assert not {'pytorch_lightning', 'numba', 'scipy'} & set(sys.modules)"
     subprocess.run(
         [sys.executable, "-c", code, "sample", run, "-n", "70", "--seed", "3", "-o", tmp_path / "x.csv"], check=True
     )

@@ -42,7 +42,8 @@ class Trained:
 
     def __init__(self, sampler: Sampler, units: Units, record: store.Record | None = None) -> None:
         self.sampler, self.units = sampler, units
-        self.settings, self.scores = (record["settings"], record["scores"]) if record else ({}, {})
+        self.settings: dict[str, Any] = record["settings"] if record else {}
+        self.scores: dict[str, Any] = record["scores"] if record else {}
 
     def _piece(self, n: int, seed: int, number: int) -> np.ndarray:
         random = Streams([seed], "sample", number, like=next(self.sampler.parameters()))

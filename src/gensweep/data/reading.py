@@ -101,7 +101,7 @@ def _text_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
         )
         require(
             skipped <= MOST_TITLE_LINES and not rows,
-            f"Line {skipped + 1} of {path} has more cells than the lines above it. Mend it, or pass --skip or --separator.",
+            f"Line {skipped + 1} of {path} has more cells than those above. Mend it, or pass --skip or --separator.",
         )
         notes.append(f"Left out: {skipped} line(s) above the table.")
     return grid.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))

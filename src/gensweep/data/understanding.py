@@ -13,7 +13,8 @@ from gensweep.errors import InputError, require
 
 MOST_LEVELS = 100
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-DATE = rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})([ T].*)?|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
+_DAY = rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}"
+DATE = rf"({_DAY})([ T].*)?|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
 WITH_UNIT = r"\(?[-+]?[$€£¥]\s?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[a-zA-Z°µ/]+)|\([\d.,]+\)"
 ID_NAME = r"(?i:(.*[ _.-])?(id|index|idx|key|row ?(names?|numbers?|no)?|no\.?|unnamed: \d+))|.*[a-z]I[dD]"
 
@@ -96,11 +97,12 @@ def _from_text(name: str, cells: pd.Series, marks: tuple[str, str], options: Opt
             else f"If it marks a gap, pass --missing {text!r}"
         )
         raise InputError(
-            f"Column {name!r} holds numbers, but row {row} has {text!r}. {way}; if they are labels, --categories {name!r}."
+            f"Column {name!r} holds numbers, but row {row} has {text!r}. "
+            f"{way}; if they are labels, --categories {name!r}."
         )
     require(
         stray.nunique() <= 20 or not _is_mostly(stray, WITH_UNIT),
-        f"Column {name!r} holds numbers with a unit, such as {text!r}. Remove the unit, or leave it out with --columns.",
+        f"Column {name!r} holds numbers with a unit, such as {text!r}. Remove the unit, or choose with --columns.",
     )
     return _category(name, cells.mask(cells.str.lower().isin(numbers.MISSING)), False, notes)
 
@@ -141,8 +143,8 @@ def understand(cells: Cells, options: Options) -> Table:
             and numbers.parse(only, ",", ".").size - np.isfinite(numbers.parse(only, ",", ".")).sum() > len(only) / 2
         ):
             raise InputError(
-                f"{title} reads as one column of text, such as {only.iloc[0][:60]!r}. Check that every line has the same "
-                "number of cells, or name the separator with --separator, or the lines above the header with --skip."
+                f"{title} reads as one column of text, such as {only.iloc[0][:60]!r}. Check that all lines have as "
+                "many cells, or name the separator with --separator, or the lines above the header with --skip."
             )
     texts = {
         name: column for name, column in raw.items() if column.dtype == "string" and name not in options.categories

@@ -92,7 +92,7 @@ def mmd_test(real: np.ndarray, fake: np.ndarray, rng: np.random.Generator) -> Te
     typical = np.median(apart) if len(apart := squares[:200][squares[:200] > 0]) else 1
     kernel = np.sum([np.exp(-np.minimum(squares / (share * typical), 50)) for share in (1, 1 / 4, 1 / 16)], axis=0) / 3
     np.fill_diagonal(kernel, 0)
-    signs = np.tile(np.repeat(np.float32([1, -1]), n), (PERMUTATIONS + 1, 1))
+    signs = np.tile(np.repeat(np.array([1, -1], np.float32), n), (PERMUTATIONS + 1, 1))
     signs[1:] = rng.permuted(signs[1:], axis=1)
     contrast, total = ((signs @ kernel) * signs).sum(axis=1, dtype=float), kernel.sum(dtype=float)
     mmd = (total + contrast) / (2 * n * (n - 1)) - (total - contrast) / (2 * n * n)
@@ -136,7 +136,8 @@ def differing_pairs(real: np.ndarray, fake: np.ndarray, level: float) -> list[tu
     cells = [np.searchsorted(edge, column) for edge, column in zip(edges.T, pooled.T, strict=True)]
     pairs = list(combinations(range(min(pooled.shape[1], 60)), 2))
     rng = np.random.default_rng(0)
-    p = {(i, j): column_test(*np.split(cells[i] * bins + cells[j], [len(real)]), True, rng).p for i, j in pairs}
+    joint = (((i, j), cells[i] * bins + cells[j]) for i, j in pairs)
+    p = {pair: column_test(both[: len(real)], both[len(real) :], True, rng).p for pair, both in joint}
     return sorted((pair for pair in pairs if p[pair] < level / len(pairs)), key=p.__getitem__)
 
 

@@ -1,5 +1,6 @@
 """The bookkeeping that every family shares, so that its own file holds only the algorithm."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -68,6 +69,8 @@ class Model(LightningModule):
     """Settings outside this set do not make a new run. Without `steps`, the one batch is the whole training split."""
     dequantises: ClassVar[bool] = True
     """Whether it needs noise in place of pixels' rounding."""
+    kernels: ClassVar[str] = "fused"
+    """The module of `gensweep.stack` that has its Numba kernels."""
 
     sampler: Sampler
 
@@ -111,6 +114,9 @@ class Model(LightningModule):
     def caveats(self) -> list[str]:
         """What a user should know before training."""
         return []
+
+    def load_kernels(self) -> None:
+        importlib.import_module(f"gensweep.stack.{self.kernels}")
 
     @property
     def progress(self) -> float:

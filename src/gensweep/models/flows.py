@@ -40,6 +40,7 @@ class RealNVP(Flow):
         {"width": width, "couplings": couplings}
         for width, couplings in ((2, 4), (5, 8), (10, 16), (20, 32), (40, 64), (50, 80), (60, 96), (70, 112))
     )
+    kernels = "affine"
 
     def __init__(
         self, members: Members, width: int, couplings: int, activation: str, shuffle: bool, **training: Any

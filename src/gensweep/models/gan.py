@@ -51,6 +51,7 @@ class GAN(Model):
     ladder = tuple({"generator": g, "discriminator": d} for g, d in WIDTHS)
     uses = Model.uses | {"lr.ratio"}
     dequantises = False
+    kernels = "critic"
     sampler: Generator
 
     def __init__(

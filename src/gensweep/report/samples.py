@@ -30,7 +30,11 @@ def draw(panel: Any, data: Mapping[str, np.ndarray], samples: np.ndarray | None,
         else:
             size = 1.2 if len(test) > 500 else 3
             panel.plot(*rows[: max(300, len(test))].T, ".", color=colour, markersize=size, alpha=0.6)
-    panel.set(xlim=(low[0], high[0]), **({"ylim": (low[1], high[1])} if len(columns) > 1 else {"yticks": []}))
+    panel.set_xlim(low[0], high[0])
+    if len(columns) == 1:
+        panel.set_yticks([])
+    else:
+        panel.set_ylim(low[1], high[1])
     panel.locator_params(nbins=4)
 
 

@@ -213,6 +213,7 @@ class Scores(Callback):
         dataset = source.dataset
         scores = {"parameters": stack.shape.parameters, "dim": run.dim, "n_test": len(dataset.test)}
         trained = Trained(member_of(model.sampler, member), source.units(run.scaling))
+        content: dict[str, Any]
         try:
             if self.curves.diverged[member]:
                 raise FloatingPointError
@@ -223,14 +224,9 @@ class Scores(Callback):
             if arrays := {name: measured.pop(name) for name in list(measured) if np.ndim(measured[name])}:
                 store.write_arrays(folder / store.ARRAYS, arrays)
             kl_curve = [value for _, value in curves.get(KL_CURVE, [])]
-            status, content = (
-                "ok",
-                {
-                    "scores": scores | measured,
-                    "diagnosis": scoring.diagnosis(run, source, stack.shape.bounds, measured, samples, kl_curve),
-                    "sampler": save_model(folder, trained),
-                },
-            )
+            diagnosis = scoring.diagnosis(run, source, stack.shape.bounds, measured, samples, kl_curve)
+            content = {"scores": scores | measured, "diagnosis": diagnosis, "sampler": save_model(folder, trained)}
+            status = "ok"
             png = picture(dataset.test, samples, source.names(), dataset.image)
             files.write(folder / store.PICTURE, png)
             log.image(run.steps, "samples", png)

@@ -49,7 +49,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 def _contents(config: DictConfig, resolve: bool) -> Any:
     def plain(key: Any) -> Any:
-        node = config[key] if resolve else config._get_node(key)
+        node: Any = config[key] if resolve else config._get_node(key)
         if OmegaConf.is_config(node):
             return OmegaConf.to_container(node, resolve=resolve, throw_on_missing=resolve)
         return node if resolve else node._value()
@@ -110,7 +110,7 @@ class Composer:
         # Changed in place and put back: copying a config takes longer than resolving it.
         changes = {self._parse(text).key_or_group: self._parse(text).value() for text in values}
         before = dict(flatten(_contents(config, resolve=False))) if changes else {}
-        outer, HydraConfig.instance().cfg = HydraConfig.instance().cfg, config
+        outer, HydraConfig.instance().cfg = HydraConfig.instance().cfg, config  # type: ignore[assignment]
         try:
             for key, value in changes.items():
                 OmegaConf.update(config, key, value)

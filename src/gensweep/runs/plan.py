@@ -14,6 +14,7 @@ import torch
 
 from gensweep.errors import require
 from gensweep.models.base import Members, Model
+from gensweep.models.flows import RealNVP
 from gensweep.runs.settings import Machine, Run, build, digest
 from gensweep.stack.mlp import MLP
 
@@ -49,12 +50,13 @@ class Shape:
         networks = [module for module in model.modules() if isinstance(module, MLP)]
         units = sum(sum(network.widths) * network.weights.shape[1] for network in networks) + 8 * run.dim
         parameters, batch = model.parameters_per_member, run.batch_size or MOST_ROWS_AT_ONCE
+        one_kernel = type(model) is RealNVP and run.machine.fused and run.machine.precision == "32-true"
         return cls(
             parameters=parameters,
             stored_parameters=sum(p.shape[1:].numel() for p in model.sampler.parameters()),
             memory=(8 if run.machine.precision == "64-true" else 4) * (10 * parameters + 6 * units * batch)
             + 40 * run.scoring.samples_for(run.scoring.rows) * run.dim,
-            python_seconds=1e-4 * (1 + len(networks)) if run.batch_size else 0,
+            python_seconds=1e-4 * (1 if one_kernel else 1 + len(networks)) if run.batch_size else 0,
             member_seconds=batch * (6e-11 * parameters + 5e-10 * units),
             # The block's length names the random streams, so it may depend on nothing but the run's own settings.
             block=max(1, min(50, 2 * 10**9 // (parameters * batch))),

@@ -25,7 +25,8 @@ IMAGES = 2000
 
 def _kl_and_mdl(run: Run, source: Source, draw: Callable[[int], np.ndarray], parameters: int) -> Scores:
     scoring, dataset = run.scoring, source.dataset
-    floor, scores = source.floor(scoring), {}
+    floor = source.floor(scoring)
+    scores: Scores = {}
     for prefix, split in (("val_", "validation"), ("", "test")):
         n = scoring.samples_for(len(getattr(dataset, split)))
         estimates = [source.reference(split, scoring, k).divergence(draw(n)) for k in range(scoring.redraws)]
@@ -85,7 +86,8 @@ def _likelihood(model: Trained, dataset: Dataset) -> Scores:
 
 def score(run: Run, source: Source, model: Trained, parameters: int) -> tuple[Scores, np.ndarray]:
     """The scores, and some samples for a picture. Raises `FloatingPointError` if the samples are not finite."""
-    dataset, drawn = source.dataset, []
+    dataset = source.dataset
+    drawn: list[np.ndarray] = []
 
     def draw(n: int) -> np.ndarray:
         # Seeds below 2^32 are left to users, whose samples are then never those that were scored.

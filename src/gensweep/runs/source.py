@@ -78,6 +78,6 @@ class Source:
             kept["image"] = np.array(dataset.image)
         if dataset.law is not None:
             # SciPy inverts a law without a quantile function point by point, which takes seconds.
-            x = np.linspace(*dataset.law.ppf([1e-5, 1 - 1e-5]), 20_001)
+            x = np.linspace(dataset.law.ppf(1e-5), dataset.law.ppf(1 - 1e-5), 20_001)
             kept["law"] = np.stack([LAW_LEVELS, np.interp(LAW_LEVELS, dataset.law.cdf(x), x)])
         return kept

@@ -13,7 +13,7 @@ from gensweep.data.dataset import Dataset
 from gensweep.errors import require, whole
 from gensweep.runs import checkpoints
 from gensweep.runs.compose import Job
-from gensweep.runs.plan import Shape, Stack, partition, refuse_what_cannot_fit
+from gensweep.runs.plan import Shape, Stack, model_for, partition, refuse_what_cannot_fit
 from gensweep.runs.scoring import unreachable
 from gensweep.runs.settings import ABOUT_THE_SWEEP, Run, build, run_of
 from gensweep.runs.signals import StopFlag
@@ -75,7 +75,7 @@ class Plan:
 
     def _remaining(self) -> list[Stack]:
         settled = {name for name in self.distinct if self.sweep.is_finished(name)}
-        stacks = []
+        stacks: list[Stack] = []
         for path in sorted(self.sweep.checkpoints.glob("[!.]*.safetensors")):
             names = (checkpoints.read_notes(path) or {}).get("runs", [])
             if set(names) <= self.distinct.keys() and not set(names) <= settled:
@@ -121,7 +121,8 @@ class Plan:
                 self.sources[run.data].prepare(run)
                 self.sweep.save_data(run.data, **self.sources[run.data].for_reports())
         if self.runs[0].machine.fused and not self.resources.on_gpu:
-            import gensweep.stack.fused  # noqa: F401  Compiled or loaded once, and not in every worker.
+            for stack in {stack.runs[0].shape: stack for stack in self.stacks}.values():
+                model_for([], stack.runs[0]).load_kernels()  # Compiled or loaded once, and not in every worker.
 
     def _work(self, stop: StopFlag, show: Callable[[float], None]) -> Work:
         weights, written = [stack.seconds for stack in self.stacks], time.monotonic()

@@ -99,7 +99,7 @@ def fit(
     devices = gpus(machine)
     threads = seat.threads if stack.shape.parameters >= THREADS_PAY_FROM else 1
     fused = machine.fused and machine.precision == "32-true" and not devices and threads <= 2
-    with arithmetic(1 if fused else threads), _quiet():
+    with arithmetic(threads), _quiet():
         model = model_for(stack.runs, stack.runs[0])
         if fused:
             fuse(model)

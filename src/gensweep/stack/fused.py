@@ -64,7 +64,7 @@ class _Fused(torch.autograd.Function):
         y = x.new_empty(members, heads, plan.outputs, batch)
         floats = members * heads * -(-batch // TILE) * plan.pitch
         # Narrow layers are computed again sooner than they are read back from main memory.
-        keep = learning and (floats <= CACHED_FLOATS or plan.weights_per_unit >= 16)
+        keep = learning and (floats <= CACHED_FLOATS or plan.weights_per_unit >= 32)
         values = x.new_empty(floats).numpy() if keep else plan.values
         kernels.forward(as_array(x), as_array(weights), y.numpy(), *plan.network, values, plan.pitch, keep)
         ctx.save_for_backward(x, weights)

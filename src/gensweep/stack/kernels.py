@@ -22,7 +22,7 @@ RECTIFIER, TANH, SILU, LINEAR = range(4)
 COLUMNS = 256
 """Columns in a group. Their weight gradients are summed in registers before they go to memory."""
 GROUP = COLUMNS // TILE
-INPUTS_IN_CACHE = 16
+INPUTS_IN_CACHE = 32
 """Units whose values over a group fit in the first-level cache."""
 
 _njit: Any = numba.njit  # Its annotations lack the options that keep compilation short.
@@ -234,14 +234,14 @@ def backward_group(
 
 @routine
 def add_gradient(gradient: Floats, widths: Widths, values: Floats, deltas: Floats, tiles: int, pitch: int) -> None:
-    """Add delta × value, summed over a group, in blocks of 4 outputs × REGISTERS inputs.
+    """Add delta × value, summed over a group, in blocks of 6 outputs × REGISTERS inputs.
 
     A block may reach up to three units past its layer. Those sums are dropped, and the tile is padded for them.
     """
     start = at = 0
     for layer in range(len(widths) - 1):
         n_in, n_out = widths[layer], widths[layer + 1]
-        bias, out, fours = start + n_in * n_out, at + n_in * TILE, n_out - n_out % 4
+        bias, out = start + n_in * n_out, at + n_in * TILE
         for o in range(0, n_out, REGISTERS):
             a = splat(0.0)
             for tile in range(tiles):
@@ -250,12 +250,12 @@ def add_gradient(gradient: Floats, widths: Widths, values: Floats, deltas: Float
                     b += load(deltas, tile * pitch + out + o * TILE + lane, TILE)
                 a += b
             add_totals(gradient, bias + o, a, n_out - o)
-        fours = n_out if n_out % 4 == 3 else fours
+        sixes = n_out if n_out % 6 >= 3 else n_out - n_out % 6
         for first in range(0, n_in, INPUTS_IN_CACHE):
             inputs = range(first, min(n_in, first + INPUTS_IN_CACHE), REGISTERS)
-            for o in range(0, fours, 4):
+            for o in range(0, sixes, 6):
                 for i in inputs:
-                    a = b = c = d = splat(0.0)
+                    a = b = c = d = e = f = splat(0.0)
                     for tile in range(tiles):
                         for lane in range(0, TILE, LANES):
                             value = load(values, tile * pitch + at + i * TILE + lane, TILE)
@@ -264,13 +264,19 @@ def add_gradient(gradient: Floats, widths: Widths, values: Floats, deltas: Float
                             b += load(deltas, delta + TILE, 0) * value
                             c += load(deltas, delta + 2 * TILE, 0) * value
                             d += load(deltas, delta + 3 * TILE, 0) * value
+                            e += load(deltas, delta + 4 * TILE, 0) * value
+                            f += load(deltas, delta + 5 * TILE, 0) * value
                     cell = start + o * n_in + i
                     add_totals(gradient, cell, a, n_in - i)
                     add_totals(gradient, cell + n_in, b, n_in - i)
                     add_totals(gradient, cell + 2 * n_in, c, n_in - i)
                     if o + 3 < n_out:
                         add_totals(gradient, cell + 3 * n_in, d, n_in - i)
-            for o in range(fours, n_out):
+                    if o + 4 < n_out:
+                        add_totals(gradient, cell + 4 * n_in, e, n_in - i)
+                    if o + 5 < n_out:
+                        add_totals(gradient, cell + 5 * n_in, f, n_in - i)
+            for o in range(sixes, n_out):
                 for i in inputs:
                     a = b = splat(0.0)
                     for tile in range(tiles):

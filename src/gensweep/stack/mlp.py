@@ -12,6 +12,8 @@ from gensweep.errors import one_of, whole
 from gensweep.stack.streams import Streams
 
 LEAK = 0.2
+BLAS_FROM = 2**18
+"""Weights in a layer from which they no longer fit a core's cache."""
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "leaky_relu": partial(F.leaky_relu, negative_slope=LEAK),
@@ -79,9 +81,9 @@ class MLP(nn.Module):
 
 
 def fuse(module: nn.Module) -> None:
-    """Send every float32 CPU perceptron in `module` through the Numba kernels."""
+    """Send the float32 CPU perceptrons in `module` through the Numba kernels, unless BLAS is quicker."""
     from gensweep.stack.fused import fused_mlp  # Importing it compiles the kernels, or loads them from Numba's cache.
 
     for mlp in module.modules():
         if isinstance(mlp, MLP) and mlp.weights.is_cpu and mlp.weights.dtype == torch.float32:
-            mlp.fused = fused_mlp
+            mlp.fused = fused_mlp if max(mlp.sizes) < BLAS_FROM else None

@@ -15,7 +15,8 @@ from numba.extending import models, overload, register_model
 
 intrinsic: Any = extending.intrinsic  # Numba's annotations count the typing context among a call's arguments.
 
-_features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_chosen = vars(config)["CPU_FEATURES"]
+_features = binding.get_host_cpu_features().flatten() if _chosen is None else _chosen
 LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
 """Floats in one register."""
 REGISTERS = 2 if LANES == 8 else 4

@@ -1,7 +1,7 @@
 """`gensweep compare`: any generator's rows against real ones."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -109,9 +109,8 @@ def compare_rows(
     """Categories are given as codes. Copies are looked for in `trained_on`, by default the real rows."""
     rng, notes, rows = np.random.default_rng(seed), list(notes), (len(real), len(fake))
     originals = real if trained_on is None else trained_on
-    copying = two_sample.copy_check(
-        *two_sample.embed(originals, categories, originals, two_sample.some(fake, 2000, rng)), rng
-    )
+    originals, probes = two_sample.embed(originals, categories, originals, two_sample.some(fake, 2000, rng))
+    copying = two_sample.copy_check(originals, probes, rng)
     real, fake = (two_sample.some(table, MOST_ROWS, rng) for table in (real, fake.clip(-1e100, 1e100)))
     embedded = two_sample.embed(real, categories, real[:3000], fake[:3000])
     classifier, mmd = two_sample.classifier_test(real, fake, rng), two_sample.mmd_test(embedded[0], embedded[1], rng)
@@ -166,7 +165,7 @@ def compare(real: Any, fake: Any, seed: int = 0, both: bool = False, **options: 
     first = read_table(cells, Options(**options))
     names, categories = list(first.frame.columns), list(first.frame.dtypes == "category")
     labels = [name for name, category in zip(names, categories, strict=True) if category]
-    theirs = Options(**(options if both else {}) | {"columns": names, "categories": labels})
+    theirs = replace(Options(**options) if both else Options(), columns=names, categories=labels)
     second = understand(_like(read_cells(fake, theirs), cells, names), theirs)
     for table in (first, second):
         require(
