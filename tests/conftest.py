@@ -5,12 +5,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import settings
 
 from gensweep.cli import main
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+torch.set_num_threads(1)  # On tensors this small, threads only wait for each other.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -144,3 +144,8 @@ def test_a_users_yaml_that_would_be_misread_is_refused(train, tmp_path, name, co
     path.write_text(content)
     with pytest.raises(SystemExit, match=message):
         train(tmp_path / "run", "-m", f"--config-dir={tmp_path / 'conf'}", name.replace("/", "="))
+
+
+def test_a_setting_that_the_swept_options_have_and_the_default_lacks_can_be_given(train, tmp_path):
+    rows = train(tmp_path, "-m", "model=realnvp,spline", "model.width=3", "size=1", "steps=1")
+    assert [(row["model"], row["model.width"]) for row in rows] == [("realnvp", "3"), ("spline", "3")]

@@ -2,6 +2,7 @@
 # Gürsu 2023, section 4.4: 1,038 runs.
 defaults:
   - thesis_2d
+  - override /dataset: mnist16
 
 hydra:
   sweeper:

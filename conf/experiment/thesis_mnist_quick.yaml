@@ -1,6 +1,7 @@
 # @package _global_
 # Every cell of Tables 4.12-4.15, with one rate and fewer steps.
 defaults:
+  - override /dataset: mnist16
   - override /score: thesis
 
 hydra:

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import CompactHydraException, HydraException, MissingConfigException
+from hydra.errors import CompactHydraException, HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from gensweep.errors import InputError
 from gensweep.runs.compose import CONF, Job, job_of, refuse_shadowed
+from gensweep.runs.grids import deferred
 
 if TYPE_CHECKING:
     from gensweep.runs.workers import Backend
@@ -84,15 +85,17 @@ def _in_short(error: Exception) -> str:
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return f"There is no {group} {name!r}. Choose from: {', '.join(error.options)}."
+    if isinstance(error, OverrideParseException):
+        return f"Hydra cannot parse {error.override!r}. Put a value with spaces, commas or brackets in quotes."
     lines = [line.strip() for line in str(error.__cause__ if not str(error) else error).splitlines() if line.strip()]
     return " ".join(lines[:2])
 
 
 def main(program: str, arguments: Sequence[str]) -> None:
-    sys.argv = [program, *arguments]
     sys.path.append(str(Path.cwd()))  # For users' own `_target_`s: a console script does not look there.
     os.environ["HYDRA_FULL_ERROR"] = "1"  # So that errors reach us, and are not printed with Hydra's search path.
     try:
+        sys.argv = [program, *deferred(arguments)]
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
     except RunFailed:
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,18 @@ def _axes(parser: OverridesParser, overrides: Sequence[str]) -> Axes:
             bare = override.is_delete() and override.value() is None
             axes[key] = [key if bare else f"{key}={override.get_value_element_as_str()}"]
     return axes
+
+
+def deferred(words: Sequence[str]) -> list[str]:
+    """Make a sweep of one value from each setting inside a group that is swept.
+
+    Hydra would first apply it to the group's default, and so refuse `dataset=mnist16,mnist28 dataset.root=data`.
+    """
+    parser = OverridesParser.create()
+    parsed = {word: parser.parse_override(word) for word in words if re.match(r"[\w.]+=.", word)}
+    swept = {override.key_or_group for override in parsed.values() if override.is_sweep_override()}
+    inside = {w for w, o in parsed.items() if not o.is_sweep_override() and o.key_or_group.split(".")[0] in swept}
+    return [word.replace("=", "=choice(", 1) + ")" if word in inside else word for word in words]
 
 
 def expand(
