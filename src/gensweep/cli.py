@@ -24,13 +24,20 @@ READING = (
 )
 
 
+def _import_users(modules: Sequence[str]) -> None:
+    sys.path.append(str(Path.cwd()))
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise InputError(f"--import {module} failed: {error}.") from error
+
+
 def _sample(args: argparse.Namespace) -> None:
     from gensweep.data.writing import write_rows
     from gensweep.trained import load
 
-    sys.path.append(str(Path.cwd()))
-    for module in args.imports:
-        importlib.import_module(module)
+    _import_users(args.imports)
     model = load(args.run)
     write_rows(args.output, model.pieces(args.n, args.seed), model.units.columns, args.n)
     if args.output:
@@ -40,6 +47,7 @@ def _sample(args: argparse.Namespace) -> None:
 def _report(args: argparse.Namespace) -> None:
     from gensweep.report.page import write_report
 
+    _import_users(args.imports)
     print(f"Wrote {write_report(args.folder)}, with its tables and figures in {args.folder / 'report'}.")
 
 
@@ -92,9 +100,6 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument(
         "-o", "--output", type=Path, help=".csv, .tsv, .parquet, .xlsx or .npy (default: CSV on stdout)"
     )
-    sample.add_argument(
-        "--import", dest="imports", action="append", default=[], metavar="MODULE", help="your own model's"
-    )
     sample.set_defaults(action=_sample)
 
     select = commands.add_parser("select", help="pick a model and its size for a table, and test the pick")
@@ -112,6 +117,9 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--both", action="store_true", help="apply the reading options to the fake table too")
     compare.set_defaults(action=_compare)
 
+    for command in (report, sample):
+        about = "import the module of your own model first"
+        command.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE", help=about)
     for command in (sample, select, compare):
         command.add_argument("--seed", type=int, default=0)
     for command in (select, compare):
