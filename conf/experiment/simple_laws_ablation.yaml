@@ -23,4 +23,7 @@ hydra:
       - &noise {<<: *wide, label: 6 four centred noise inputs, model.latent: 4, model.centred_noise: true}
       - &batch {<<: *noise, label: 7 batches of 256, batch_size: 256}
       - &calm {<<: *batch, label: 8 decay and averaging, model.schedule: cosine, model.average: 0.05}
-      - {setup: ours, label: 9 the other stabilisers}
+      - &still {<<: *calm, label: 9 no momentum, recipe.betas: "[0,0.9]"}
+      - &ahead {<<: *still, label: 10 D ahead of G, lr.ratio: "1:3", model.critic_steps: 3}
+      - {<<: *ahead, label: 11 larger initial weights, model.gain: 2}
+      - {setup: ours, label: 12 instance noise}

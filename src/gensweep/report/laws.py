@@ -33,7 +33,7 @@ def _counts(runs: pd.DataFrame, column: str, above: float) -> pd.DataFrame:
 def _qq(panel: Any, samples: np.ndarray, law: np.ndarray) -> None:
     rank = np.arange(1, QQ_ROWS + 1)
     low, middle, high = (np.interp(stats.beta.ppf(q, rank, rank[::-1]), *law) for q in (0.025, 0.5, 0.975))
-    panel.fill_between(middle, low, high, color="0.8", linewidth=0)
+    panel.fill_between(middle, low, high, color="0.8", linewidth=0.8)
     panel.plot(middle, np.sort(samples[:QQ_ROWS, 0]), ".", color=SAMPLE_COLOUR, markersize=2)
     panel.locator_params(nbins=4)
 
@@ -74,7 +74,7 @@ def laws(results: Results) -> Section:
             if tag.startswith("loss/"):
                 loss.plot(steps, values, linewidth=1, label=tag.removeprefix("loss/"))
         for panel in (histogram, qq, loss):
-            panel.set_title(f"{row.variant}\n{row.task}", fontsize=7)
+            panel.set_title(f"{row.variant}\n{row.task}", fontsize=6.5)
     right[0].legend()
     unchosen = "The first seed of each, not the best."
     items += [

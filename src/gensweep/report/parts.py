@@ -34,13 +34,9 @@ def shown(cell: Any) -> str:
         return f"{cell:,}"
     if not isinstance(cell, float):
         return str(cell)
-    return (
-        f"{cell:,.0f}"
-        if abs(cell) >= 1000 or cell.is_integer()
-        else f"{cell:.3f}"
-        if abs(cell) >= 0.001
-        else f"{cell:.2g}"
-    )
+    if abs(cell) >= 100 or cell.is_integer():
+        return f"{cell:,.0f}"
+    return f"{cell:.3f}" if abs(cell) >= 0.001 else f"{cell:.2g}"
 
 
 def _slug(title: str) -> str:

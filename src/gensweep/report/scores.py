@@ -62,6 +62,8 @@ def by_size(results: Results) -> Section:
                 panel.plot(x[mine], y[mine], "o", color=f"C{place}", markersize=4, label=variant)
         panel.axhline(own["kl_floor"].iloc[0], color="0.3", linestyle=":", linewidth=1)
         panel.set(xscale="log", yscale="log", title=task, xlabel="parameters")
+        if (low := own["kl_floor"].min()) > 0 and np.isfinite(y).all():  # A decade or more, so that two ticks show.
+            panel.set_ylim(10 ** np.floor(np.log10(low)), max(1.5 * y.max(), 10 ** np.ceil(np.log10(low)) * 2))
         plain_log_axis(panel.xaxis)
         plain_log_axis(panel.yaxis)
     axes[0].set(ylabel="test KL")

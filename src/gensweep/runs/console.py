@@ -34,13 +34,9 @@ def duration(seconds: float) -> str:
     >>> [duration(seconds) for seconds in (42, 600, 20_000)]
     ['42 s', '10.0 min', '5.6 h']
     """
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.1f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager
