@@ -38,6 +38,7 @@ SPELLINGS = {
     ),
     "BOM and CRLF": lambda f: "\ufeff" + csv(f).replace("\n", "\r\n"),
     "blank rows": lambda f: "\n\n" + csv(f).replace("\n", "\n\n", 5) + ",,\n,,\n",
+    "rows of spaces": lambda f: csv(f).replace("\n", "\n   \n", 2) + " ",
     "title": lambda f: "Sales, by cup\n\n" + csv(f),
     "title from a spreadsheet": lambda f: "Sales;;\n;;\n" + csv(f, sep=";"),
     "total": lambda f: csv(f) + "Total,99999,180\n",

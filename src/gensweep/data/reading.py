@@ -1,5 +1,6 @@
 """From a file, an array or a DataFrame to named columns of cells. `understanding.py` says what they mean."""
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -86,7 +87,7 @@ def _text_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
     # DuckDB gets a copy: it would take a name for a pattern or a URL, and it knows few encodings and line ends.
     with tempfile.TemporaryDirectory() as scratch, duckdb.connect(config={"temp_directory": scratch}) as database:
         given["path"] = str(Path(scratch, "table.csv"))
-        Path(scratch, "table.csv").write_text(text, "utf-8", newline="\n")
+        Path(scratch, "table.csv").write_text(re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", text), "utf-8", newline="\n")
         del text
         try:
             (skipped,) = database.execute(f"select SkipRows from sniff_csv{call}", given).fetchall()[0]

@@ -15,7 +15,7 @@ MOST_LEVELS = 100
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}"
 DATE = rf"({_DAY})([ T].*)?|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
-WITH_UNIT = r"\(?[-+]?[$€£¥]\s?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[a-zA-Z°µ/]+)|\([\d.,]+\)"
+WITH_UNIT = r"\(?[-+]?[$€£¥]\s?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[a-zA-Z°µ/]+)|\([\d.,]+\)|[\d.,]+-"
 ID_NAME = r"(?i:(.*[ _.-])?(id|index|idx|key|row ?(names?|numbers?|no)?|no\.?|unnamed: \d+))|.*[a-z]I[dD]"
 
 
@@ -102,7 +102,8 @@ def _from_text(name: str, cells: pd.Series, marks: tuple[str, str], options: Opt
         )
     require(
         stray.nunique() <= 20 or not _is_mostly(stray, WITH_UNIT),
-        f"Column {name!r} holds numbers with a unit, such as {text!r}. Remove the unit, or choose with --columns.",
+        f"Column {name!r} holds numbers with a unit or an unusual sign, such as {text!r}. "
+        "Write plain numbers, or leave it out with --columns.",
     )
     return _category(name, cells.mask(cells.str.lower().isin(numbers.MISSING)), False, notes)
 
