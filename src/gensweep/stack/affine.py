@@ -12,6 +12,7 @@ from numba import float32, int64
 from torch import Tensor
 
 from gensweep.stack.fused import KINDS, as_array, shares_of
+from gensweep.stack.jit import entry
 from gensweep.stack.kernels import (
     COLUMNS,
     GROUP,
@@ -19,7 +20,6 @@ from gensweep.stack.kernels import (
     Widths,
     add_gradient,
     backward_group,
-    entry,
     exp,
     forward_group,
     read,

@@ -6,6 +6,7 @@ from numba import float32, int64
 from torch import Tensor
 
 from gensweep.stack.fused import UNWANTED, as_array, plan_for, shares_of
+from gensweep.stack.jit import entry, part
 from gensweep.stack.kernels import (
     COLUMNS,
     Floats,
@@ -13,10 +14,8 @@ from gensweep.stack.kernels import (
     Widths,
     add_gradient,
     backward_group,
-    entry,
     exp,
     forward_group,
-    part,
     read,
     tiles_from,
     write,

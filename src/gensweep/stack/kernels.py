@@ -7,11 +7,11 @@ last axis of every array must be contiguous.
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba import boolean, float32, int64, types
+from numba import boolean, float32, int64
 from numpy.typing import NDArray
 
+from gensweep.stack.jit import entry, part, routine
 from gensweep.stack.simd import LANES, REGISTERS, TILE, add_totals, if_above, into_exponent, load, peek, splat, store
 
 Floats = NDArray[np.float32]
@@ -24,16 +24,6 @@ COLUMNS = 256
 GROUP = COLUMNS // TILE
 INPUTS_IN_CACHE = 32
 """Units whose values over a group fit in the first-level cache."""
-
-_njit: Any = numba.njit  # Its annotations lack the options that keep compilation short.
-routine = _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-part = _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)
-
-
-def entry(*arguments: types.Type) -> Any:
-    """Compile for any strides, so that a stack of one needs no second version."""
-    return _njit(types.void(*arguments), cache=True, nogil=True, error_model="numpy", _nrt=False)
-
 
 _3D, _4D, _FLAT, _WIDTHS = float32[:, :, :], float32[:, :, :, :], float32[::1], int64[::1]
 
