@@ -12,7 +12,7 @@ hydra:
       batch_size: 128
       trainer.checks: 4
     grids:
-      # With SiLU, these deep and narrow generators collapse.
+      # These deep and narrow generators fit badly, and with SiLU worse.
       - {model: gan, size: "4,6,8,10", model.latent: 128, model.activation: leaky_relu, model.gain: 2.45, batch_size: 64, steps: 5000}
       - {model: gan, size: 11, model.latent: 128, model.mirrored: false, lr.level: 0.0003, model.gain: 2, batch_size: 64, steps: 4000}
       - {model: realnvp, size: 3, lr.level: 0.003, steps: 2000}

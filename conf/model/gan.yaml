@@ -1,7 +1,7 @@
 # @package _global_
 family: gan
-size: 4
-steps: 45000
+size: ${oc.select:recipe.${domain}.size,4}
+steps: ${oc.select:recipe.${domain}.steps,45000}
 model:
   _target_: gensweep.models.gan.GAN
   objective:

@@ -12,7 +12,9 @@ gan:
   critic_steps: 3
   instance_noise: 1
   slope_penalty: 0
-images:  # In place of the values under gan.
+images:  # In place of a GAN's other defaults.
+  size: 7  # The even sizes are deep and narrow, and collapse.
+  steps: 6000
   activation: silu
   gain: 3
   critic_steps: 1
