@@ -34,6 +34,12 @@ ENTRANTS = (  # The likeliest winners first, in case the time runs out.
     ("realnvp", 3),
     ("flow_matching", 5),
 )
+FEW_ROWS = 4000
+FOR_FEW_ROWS = {"flow_matching": ("model.octaves=0", "model.keep_best=false")}
+"""On few rows its waves learn noise, and its validation loss is lowest early, when its samples are still rough.
+
+Here it is safe to train on, because every candidate is checked for copying.
+"""
 FIRST_SHARE = 0.3
 LATER_ROUNDS = ((4, 0.3, 4), (2, 1.0, 15))
 """The candidates that go on, their share of the time that is left, and the most that their steps grow."""
@@ -86,8 +92,9 @@ class Race:
 
     def _jobs(self, entries: Sequence[tuple[str, int, int]]) -> list[Job]:
         shared = ["dataset=table", "+metrics=judge", f"seed={self.seed}", f"workers={self.workers}", "trainer.checks=0"]
+        own = FOR_FEW_ROWS if len(self.source.dataset.train) < FEW_ROWS else {}
         jobs = compose_jobs(
-            [[f"model={model}", f"size={size}", f"steps={steps}", *shared] for model, size, steps in entries]
+            [[f"model={m}", f"size={size}", f"steps={steps}", *own.get(m, ()), *shared] for m, size, steps in entries]
         )
         return [
             replace(job, config=job.config | {"dataset": job.config["dataset"] | self.described}, overridden=())
