@@ -18,6 +18,7 @@ from gensweep.models.flows import RealNVP, Spline
 from gensweep.models.gan import GAN
 from gensweep.models.gmm import GMM
 from gensweep.models.objectives import LeastSquares, Logistic, Wasserstein
+from gensweep.samplers.velocity import VelocityField
 from gensweep.stack.mlp import ACTIVATIONS, fuse
 from gensweep.stack.optimizers import SGD, Adam
 from gensweep.stack.streams import Streams
@@ -231,6 +232,19 @@ def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective
 
     for ours, theirs in zip(one_step(torch.float32), one_step(torch.float64), strict=True):
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm() + 2e-6
+
+
+def test_a_rare_path_that_runs_off_does_not_spoil_flow_matchings_samples():
+    class StillNearTheData(VelocityField):
+        def forward(self, x, t):
+            return 1e4 * x * (x.abs() > 3)
+
+    drawn = StillNearTheData(2, 2, [4], "silu", 0, 12).draw(Streams([0, 1], "a"), 4000)
+    noise = Streams([0, 1], "a").normal(2, 4000)
+    calm = (noise.abs() <= 3).all(dim=1, keepdim=True).expand_as(noise)
+    assert not calm.all()
+    assert torch.equal(drawn[calm], noise[calm])
+    assert drawn.abs().max() <= 3
 
 
 def test_a_mixture_has_scikit_learns_density_and_draws_from_it(rng):

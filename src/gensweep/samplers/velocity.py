@@ -13,6 +13,7 @@ from gensweep.stack.mlp import MLP
 from gensweep.stack.streams import Streams
 
 TIME_OCTAVES = 4
+FAR = 1e6
 
 
 def _waves(x: Tensor, octaves: int, lowest: float) -> list[Tensor]:
@@ -48,7 +49,15 @@ class VelocityField(Sampler):
         return self.network(torch.cat([x, *fine, 2 * t - 1, *_waves(t, TIME_OCTAVES, math.pi)], dim=1)).squeeze(1)
 
     def draw(self, random: Streams, n: int) -> Tensor:
-        x = random.normal(self.dim, n)
+        noise = random.normal(self.dim, n)
+        x = self._carry(noise)
+        # Away from the data the field is untrained, and a rare path runs off. It starts again nearer the centre.
+        lost = ~(x.abs() < FAR).all(dim=1, keepdim=True)
+        if (again := lost.any(dim=0)[0]).any():
+            x[..., again] = torch.where(lost[..., again], self._carry(noise[..., again] / 2), x[..., again])
+        return x
+
+    def _carry(self, x: Tensor) -> Tensor:
         # The steps shorten towards t = 1, where fine structure forms.
         times = [1 - (1 - k / self.solver_steps) ** 2 for k in range(self.solver_steps + 1)]
         for start, end in pairwise(times):
