@@ -12,7 +12,7 @@ from gensweep.runs.training import Blocks, arithmetic
 from gensweep.stack.mlp import fuse
 from gensweep.trained import Trained, member_of
 
-SECONDS_IN_ALL = 5.0
+SECONDS_IN_ALL = 2.0
 STACK_SECONDS, FILES_SECONDS = 0.1, 0.005
 
 
@@ -26,6 +26,7 @@ def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tupl
         model.double()
     if run.machine.fused:
         fuse(model)
+        model.load_kernels()
     model.configure_optimizers()
 
     def seconds_for(count: int) -> float:
@@ -38,9 +39,8 @@ def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tupl
                 losses.cpu()
         return (time.perf_counter() - start) / count
 
-    if run.batch_size:
-        seconds_for(1)  # The first step allocates.
-    step = seconds_for(steps if run.batch_size else 1) / members
+    first = seconds_for(1)  # It allocates, so it counts only if there is no time for more.
+    step = (seconds_for(steps) if run.batch_size and first < 2 * seconds else first) / members
 
     trained, start = Trained(member_of(model.sampler, 0), source.units(run.scaling)), time.perf_counter()
     try:

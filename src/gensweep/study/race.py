@@ -161,7 +161,11 @@ class Race:
         seconds = FIRST_SHARE * (self.deadline - time.monotonic())
         until = time.monotonic() + seconds
         jobs = self._jobs([(model, size, FIRST_STEPS[model]) for model, size in ENTRANTS if model in models])
-        latest = self._round([job for job in jobs if self._is_feasible(job, seconds)], until, patient=True)
+        jobs = [job for job in jobs if self._is_feasible(job, seconds)]
+        latest = self._round(jobs, until, patient=True)
+        if latest and all(c.model == "gmm" for c in latest) and not tied(latest)[0].judgement.looks_perfect:
+            # On a large table no network may have ended yet, and later rounds would have none to go on with.
+            latest = self._round(jobs, (time.monotonic() + 2 * self.deadline) / 3)
         everyone = list(latest)
         for places, share, growth in LATER_ROUNDS:
             if not (contenders := self._contenders(everyone, latest, places) if everyone else []):
