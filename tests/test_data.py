@@ -137,3 +137,12 @@ def test_image_runs_report_bits_and_digit_scores(train, tmp_path, digits):
     assert all(float(row["digit_frechet"]) > 0 and 1 <= float(row["digit_score"]) <= 10 for row in rows)
     gensweep.cli.main(["report", str(tmp_path)])
     assert "bits_per_dim" in (tmp_path / "report" / "image-scores.csv").read_text()
+
+
+def test_quantile_scaling_is_linear_on_a_normal_column_and_not_on_a_capped_one(rng):
+    x = rng.normal(50, 3, (2000, 1))
+    z = SCALINGS["quantile"].fit(x, ()).forward(x)
+    np.testing.assert_allclose(z, stats.zscore(x), atol=0.005)
+    capped = np.minimum(x, np.quantile(x, 0.985))
+    drawn = SCALINGS["quantile"].fit(capped, ()).inverse(rng.normal(size=(50_000, 1)))
+    assert np.mean(drawn >= capped.max()) == pytest.approx(0.015, abs=0.003)

@@ -123,6 +123,10 @@ class Quantile(Scaling):
         x, below = x[own], below[own]
         # The share of values seen once is the chance of a new one (Good 1953). If it is small, keep to those seen.
         all_seen = len(distinct) <= cls.FEW_VALUES or (counts == 1).sum() <= cls.UNSEEN * len(values)
+        if not all_seen and cls._looks_normal(values, x, below):
+            # Knots that followed its noise would bend a straight relation with another column.
+            x = np.linspace(x[0], x[-1], 257)
+            return np.stack([x, ndtr((x - values.mean()) / values.std())])
         chosen = np.full(len(x), bool(step) and all_seen)
         chosen[[0, -1]] = True
         pieces = [] if chosen.all() else [(0, len(x) - 1)]
@@ -136,6 +140,14 @@ class Quantile(Scaling):
         # A sliver of mass in each piece keeps F invertible across gaps, and half a row is left for each tail.
         mass = below[chosen] + 0.5 + 1e-3 * np.arange(chosen.sum())
         return np.stack([x[chosen], mass / (mass[-1] + 0.5)])
+
+    @staticmethod
+    def _looks_normal(values: np.ndarray, x: np.ndarray, below: np.ndarray) -> bool:
+        """It passes Lilliefors's test at 1%, and has neither a spike nor a value beyond what `link` can reach."""
+        n, z = len(values), (x - values.mean()) / values.std()
+        expected = n * ndtr(z)
+        spike = (np.diff(below) > 2 * np.diff(expected) + 8).any()
+        return bool(np.abs(below - expected).max() < 1.04 * n**0.5 and np.abs(z).max() < 4.7 and not spike)
 
     def _column(self, j: int) -> tuple[np.ndarray, np.ndarray, float]:
         """The knots, and dz/dx in the tails."""
