@@ -147,7 +147,7 @@ class Sweep:
 
     def write_results(self) -> None:
         rows, text = self.rows(), io.StringIO()
-        columns = dict.fromkeys(key for row in rows or [("run", "status", *LEADING, *SCORES)] for key in row)
+        columns = dict.fromkeys(key for row in rows for key in row) or ("run", "status", *LEADING, *SCORES)
         writer = csv.DictWriter(text, list(columns), lineterminator="\n")
         writer.writeheader()
         writer.writerows({key: inert(cell) for key, cell in row.items()} for row in rows)
