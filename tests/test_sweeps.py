@@ -170,7 +170,8 @@ def test_sampling_is_seeded_and_starts_without_lightning(mixed, tmp_path):
     subprocess.run(
         [sys.executable, "-c", code, "sample", run, "-n", "70", "--seed", "3", "-o", tmp_path / "x.csv"], check=True
     )
-    np.testing.assert_allclose(pd.read_csv(tmp_path / "x.csv"), gensweep.load(run).sample(70, seed=3))
+    # The two processes may have other numbers of threads, and so round float32 differently.
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "x.csv"), gensweep.load(run).sample(70, seed=3), atol=1e-5)
     assert not np.allclose(gensweep.load(run).sample(70, seed=3), gensweep.load(run).sample(70, seed=4))
 
 
