@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gensweep.data import reading
-from gensweep.data.reading import Options
+from gensweep.data.options import Options
 from gensweep.data.table import table
 from gensweep.data.understanding import read_table
 from gensweep.errors import InputError
@@ -161,3 +161,20 @@ def test_bounds_come_from_training_rows_alone(rng):
     dataset = table(rng.standard_cauchy((200, 8)))
     assert [column.high for column in dataset.columns] == list(dataset.train.max(axis=0))
     assert (dataset.test.max(axis=0) > dataset.train.max(axis=0)).any()
+
+
+def test_a_typed_cell_keeps_its_value_beside_decimal_commas(tmp_path):
+    frame = pd.DataFrame({"a": [1.911, 1.411] * 20, "b": ["0,14", "-1,03"] * 20, "c": [1.911, "2,5"] * 20})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    found = read_table(tmp_path / "t.xlsx", Options()).frame
+    assert found[:2].to_numpy().tolist() == [[1.911, 0.14, 1.911], [1.411, -1.03, 2.5]]
+
+
+def test_markers_of_missing_values_match_by_value(tmp_path):
+    assert read(tmp_path, "a;b\n" + "1,5;1\n2,5;2\n-200,0;3\n" * 20, missing=["-200"]).frame.a.min() == 1.5
+
+
+@pytest.mark.parametrize("values", [[2**53 + 1, 2**53 + 2], [b"a", b"b"], [1j, 2j], [1e308, -1e308]])
+def test_a_column_that_cannot_be_modelled_is_refused_by_name(values):
+    with pytest.raises(InputError, match="Column 'odd'"):
+        table(pd.DataFrame({"x": np.arange(50) / 7, "odd": values * 25}))

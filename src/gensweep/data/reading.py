@@ -1,209 +1,115 @@
-"""From a file, an array or a DataFrame to named columns of cells. `understanding.py` says what they mean."""
+"""From a file, an array or a DataFrame to named columns of cells."""
 
-import re
-import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from gensweep.data.numbers import NO_NUMBER, looks_numeric
-from gensweep.errors import InputError, one_of, require, whole
+from gensweep.data.delimited import read_delimited
+from gensweep.data.grid import TEXT, Cells, Grid, find_table, with_names, within_limits
+from gensweep.data.options import Options
+from gensweep.errors import InputError, require
 
 MOST_BYTES = 2_000_000_000
-MOST_CELLS = 50_000_000
-MOST_COLUMNS = 1000
-MOST_TITLE_LINES = 30
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TEXT_OPTIONS, GRID_OPTIONS = ("separator", "encoding"), ("skip", "header")
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to read a table. docs/tables.md describes each."""
-
-    sheet: str | int | None = None
-    columns: Sequence[str] | None = None
-    categories: Sequence[str] = ()
-    missing: Sequence[str] = ()
-    separator: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
-    skip: int | None = None
-    header: bool | None = None
-    encoding: str = "utf-8"
-
-    def __post_init__(self) -> None:
-        one_of("decimal", self.decimal, (None, ".", ","))
-        if self.skip is not None:
-            whole("skip", self.skip, 0)
-        for name in ("columns", "categories", "missing"):
-            value = getattr(self, name)
-            if value is not None:
-                object.__setattr__(self, name, [str(v) for v in ([value] if np.isscalar(value) else value)])
+def _sheet_cell(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return cell.strip() if isinstance(cell, str) else cell
 
 
-@dataclass(frozen=True)
-class Cells:
-    """
-    Attributes:
-        named: Whether the columns' names came with the table.
-    """
+def _read_sheet(path: Path, options: Options) -> Grid:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    frame: pd.DataFrame
-    title: str
-    named: bool
-    notes: list[str]
-
-
-def _within_limits(shape: Sequence[int], title: str) -> None:
-    rows, columns = shape
-    require(rows and columns, f"{title} is empty.")
-    require(columns <= MOST_COLUMNS, f"{title} has {columns:,} columns; the limit is {MOST_COLUMNS:,}.")
-    require(rows * columns <= MOST_CELLS, f"{title} has {rows * columns:,} cells; the limit is {MOST_CELLS:,}.")
-
-
-def _text_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
-    import duckdb
-
-    try:
-        text = path.read_text(options.encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        hint = "Name its encoding, such as --encoding cp1252 or --encoding utf-16."
-        raise InputError(f"{path} is not {options.encoding} text. {hint}") from error
-    require(text and not text.isspace(), f"{path} is empty.")
-    require("\0" not in text[:4096], f"{path} is not text. If it is UTF-16, pass --encoding utf-16.")
-    lines = text[: 2**22].splitlines()
-    _within_limits((text.count("\n") + 1, max(lines[len(lines) // 2].count(mark) for mark in ",;\t|") + 1), str(path))
-    given = {"delim": options.separator and options.separator.replace("\\t", "\t"), "skip": options.skip}
-    given = {name: value for name, value in given.items() if value is not None}
-    call = (
-        "($path, header=false, all_varchar=true, comment='', compression='none'"
-        + "".join(f", {k}=${k}" for k in given)
-        + ")"
-    )
-    # DuckDB gets a copy: it would take a name for a pattern or a URL, and it knows few encodings and line ends.
-    with tempfile.TemporaryDirectory() as scratch, duckdb.connect(config={"temp_directory": scratch}) as database:
-        given["path"] = str(Path(scratch, "table.csv"))
-        Path(scratch, "table.csv").write_text(re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", text), "utf-8", newline="\n")
-        del text
-        try:
-            (skipped,) = database.execute(f"select SkipRows from sniff_csv{call}", given).fetchall()[0]
-            grid = database.sql(f"select * from read_csv{call}", params=given).to_arrow_table()
-        except duckdb.Error as error:
-            cause = " ".join(str(error).replace(str(given["path"]), path.name).split("\n")[:3])[:300]
-            raise InputError(f"{path} cannot be read as a table. Try --separator or --skip. {cause}") from error
-    if options.skip is None and skipped:
-        rows = sum(
-            looks_numeric(pd.Series(line.replace(";", ",").split(","), dtype="str")).mean() > 0.5
-            for line in lines[:skipped]
-        )
-        require(
-            skipped <= MOST_TITLE_LINES and not rows,
-            f"Line {skipped + 1} of {path} has more cells than those above. Mend it, or pass --skip or --separator.",
-        )
-        notes.append(f"Left out: {skipped} line(s) above the table.")
-    return grid.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-
-
-def _sheet_grid(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
-    with pd.ExcelFile(path, engine="calamine") as book:
-        names = [str(name) for name in book.sheet_names]
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    wanted = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    if options.sheet is not None:
         known = {str(number): name for number, name in enumerate(names, start=1)} | {name: name for name in names}
-        require(str(options.sheet or 1) in known, f"{path} has no sheet {options.sheet!r}, only {', '.join(names)}.")
-        for name in names if options.sheet is None else [known[str(options.sheet)]]:
-            grid = pd.read_excel(book, name, header=None, dtype=str, na_filter=False, skiprows=options.skip)
-            if grid.size:
-                break
-    if len(names) > 1:
-        notes.append(f"Read sheet {name!r}, of {len(names)}. --sheet picks another.")
-    return grid.astype("string")
-
-
-def _has_header(grid: pd.DataFrame) -> bool:
-    first, body = grid.iloc[0].fillna(""), grid.iloc[1:1001]
-    numeric = np.array([2 * looks_numeric(cells).sum() > cells.count() for _, cells in body.items()])
-    words = ~(looks_numeric(first) | first.str.lower().isin(NO_NUMBER)).to_numpy()
-    if (words & numeric).any():
-        return True
-    labels = first[first != ""].tolist()
-    if len(labels) > 1 and labels == [str(j) for j in range(len(labels))]:  # As pandas names an array's columns.
-        return True
-    # Among categories, a name is a word that does not come again.
-    return bool(words.any()) and not numeric.any() and not (body == first).any(axis=None)
-
-
-def _from_grid(grid: pd.DataFrame, title: str, options: Options, notes: list[str]) -> Cells:
-    """Find the table among blank rows, titles and totals."""
-    _within_limits(grid.shape, title)
-    grid = pd.DataFrame({j: cells.str.strip().replace("", None) for j, (_, cells) in enumerate(grid.items())})
-    filled = grid.notna().sum(axis=1).to_numpy()
-    require(filled.any(), f"{title} is empty.")
-    full = np.flatnonzero(filled > np.median(filled[filled > 0]) / 2)
-    first = full[0] if options.skip is None and full[0] <= MOST_TITLE_LINES else 0
-    if filled[:first].any():
-        notes.append(f"Left out: {np.count_nonzero(filled[:first])} line(s) above the table.")
-    last = full[-1] if len(grid) - full[-1] <= MOST_TITLE_LINES else len(grid) - 1
-    if grid.iloc[last].str.fullmatch(r"(grand )?totals?:?|sum", case=False).fillna(False).any():
-        last -= 1
-    if filled[last + 1 :].any():
-        notes.append(f"Left out: {np.count_nonzero(filled[last + 1 :])} line(s) of totals or notes below the table.")
-    grid = grid.iloc[first : last + 1]
-    grid = grid if filled[first : last + 1].all() else grid[filled[first : last + 1] > 0]
-    grid = grid.dropna(axis=1, how="all")
-    require(len(grid) > 1, f"{title} has only one row.")
-    named = _has_header(grid) if options.header is None else options.header
-    if not named:
-        notes.append("There is no header, so the columns are named x1, x2, ... (--header overrides this).")
-    return _named(grid.iloc[int(named) :], grid.iloc[0].fillna("") if named else None, title, notes)
-
-
-def _named(frame: pd.DataFrame, names: Any, title: str, notes: list[str]) -> Cells:
-    _within_limits(frame.shape, title)
-    distinct: list[str] = []
-    for place, name in enumerate([""] * frame.shape[1] if names is None else names, start=1):
-        name = str(name).strip() or f"x{place}"
-        while name in distinct:
-            name = f"{name}_{place}"
-        distinct.append(name)
-    return Cells(frame.set_axis(distinct, axis=1).reset_index(drop=True), title, names is not None, notes)
+        require(str(options.sheet) in known, f"{path} has no sheet {options.sheet!r}, only {', '.join(names)}.")
+        wanted = [known[str(options.sheet)]]
+    for name in wanted:
+        sheet = book.get_sheet_by_name(name)
+        if sheet.start is not None:
+            within_limits(sheet.height, sheet.width, str(path))
+            rows = sheet.to_python()[max(0, (options.skip or 0) - sheet.start[0]) :]
+            require(rows, f"{path} is empty.")
+            values = pd.DataFrame([[_sheet_cell(cell) for cell in row] for row in rows], dtype=object)
+            notes = [f"Read sheet {name!r}, of {len(names)}. --sheet picks another."] * (len(names) > 1)
+            return Grid(values.map(str).astype(TEXT), notes, values=values)
+    raise InputError(f"{path} is empty.")
 
 
 def _from_memory(source: Any, title: str) -> Cells:
-    if not isinstance(source, pd.DataFrame):
+    typed = isinstance(source, pd.DataFrame | pd.Series)
+    if typed:
+        frame = pd.DataFrame(source)
+        if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+            frame = frame.reset_index(named)
+    else:
         array = np.asarray(source)
         require(array.ndim in (1, 2), f"{title} has shape {array.shape}, not (rows, columns).")
-        _within_limits((len(array), array.shape[1] if array.ndim == 2 else 1), title)
-        source = pd.DataFrame(array).infer_objects()
-    return _named(source, None if isinstance(source.columns, pd.RangeIndex) else source.columns, title, [])
+        within_limits(len(array), array.shape[1] if array.ndim == 2 else 1, title)
+        frame = pd.DataFrame(array).infer_objects()
+    within_limits(len(frame), frame.shape[1], title)
+    names = None if isinstance(frame.columns, pd.RangeIndex) else frame.columns
+    return Cells(with_names(frame, names), title, names is not None, [], typed)
 
 
-def read_cells(source: Any, options: Options) -> Cells:
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    with path.open("rb") as file:  # Given a name, Arrow would take one with a colon for a URL.
+        stored = parquet.ParquetFile(file)
+        within_limits(stored.metadata.num_rows, stored.metadata.num_columns, str(path))
+        table = stored.read()
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and name in frame and frame[name].dtype.kind == "f":
+            frame[name] = pd.array(column, pd.ArrowDtype(column.type))  # Gaps would make floats of whole numbers.
+    return frame
+
+
+def _refuse_unused(options: Options, names: tuple[str, ...], what: str) -> None:
+    given = [f"--{name}" for name in names if getattr(options, name) != getattr(Options(), name)]
+    require(not given, f"{' and '.join(given)} cannot apply to {what}.")
+
+
+def read_cells(source: Any, options: Options, where_they_apply: bool = False) -> Cells:
+    """Open a CSV file, a workbook, a Parquet or .npy file, an array or a DataFrame.
+
+    An option that does not apply to the source is refused, unless the options are only meant `where_they_apply`.
+    """
+    asked = Options() if where_they_apply else options
     if not isinstance(source, str | Path):
+        _refuse_unused(asked, ("sheet", *TEXT_OPTIONS, *GRID_OPTIONS), "a table in memory")
         return _from_memory(source, "The table")
-    path, notes = Path(source).expanduser(), list[str]()
+    path = Path(source).expanduser()
     require(path.is_file(), f"There is no file {path}.")
-    size = path.stat().st_size
+    size, suffix = path.stat().st_size, path.suffix.lower()
     require(size, f"{path} is empty.")
     require(size <= MOST_BYTES, f"{path} has {size / 1e9:.1f} GB; the limit is {MOST_BYTES / 1e9:g} GB.")
-    suffix = path.suffix.lower()
     if suffix not in (*WORKBOOKS, ".npy", ".parquet", ".pq"):
-        return _from_grid(_text_grid(path, options, notes), str(path), options, notes)
+        _refuse_unused(asked, ("sheet",), "a text file")
+        return find_table(read_delimited(path, options), str(path), options)
     from python_calamine import CalamineError
 
+    unused = TEXT_OPTIONS if suffix in WORKBOOKS else ("sheet", *TEXT_OPTIONS, *GRID_OPTIONS)
+    _refuse_unused(asked, unused, f"a {suffix} file")
     try:
         if suffix in WORKBOOKS:
-            return _from_grid(_sheet_grid(path, options, notes), str(path), options, notes)
+            return find_table(_read_sheet(path, options), str(path), options)
         if suffix == ".npy":
             return _from_memory(np.load(path, mmap_mode="r", allow_pickle=False), str(path))
-        from pyarrow import parquet
-
-        about = parquet.read_metadata(path)
-        _within_limits((about.num_rows, about.num_columns), str(path))
-        return _from_memory(pd.read_parquet(path), str(path))
+        return _from_memory(_read_parquet(path), str(path))
     except InputError:
         raise
-    except (ValueError, OSError, CalamineError) as error:
+    except (ValueError, OSError, CalamineError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read as a {suffix} file: {error}") from error

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gensweep.data.columns import Column, modelled, to_rows
 from gensweep.data.dataset import Dataset
-from gensweep.data.reading import Options
+from gensweep.data.options import Options
 from gensweep.data.understanding import read_table
 from gensweep.errors import require, whole
 

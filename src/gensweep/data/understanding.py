@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gensweep.data import numbers
-from gensweep.data.reading import Cells, Options, read_cells
+from gensweep.data.grid import Cells
+from gensweep.data.options import Options
+from gensweep.data.reading import read_cells
 from gensweep.errors import InputError, require
 
 MOST_LEVELS = 100
@@ -58,6 +60,7 @@ def _category(name: str, cells: pd.Series, asked: bool, notes: list[str]) -> pd.
 
 def _numbers(name: str, values: np.ndarray, asked: bool) -> pd.Series:
     known = values[~np.isnan(values)]
+    require(not (np.abs(known) > 1e100).any(), f"Column {name!r} has numbers above 1e100. Mark them with --missing.")
     if (
         not asked
         and len(known) >= 20
@@ -115,28 +118,54 @@ def _typed(name: str, cells: pd.Series, marks: tuple[str, str], options: Options
         return _category(name, cells, True, notes)
     if cells.dtype.kind not in "iuf":
         return _from_text(name, cells, marks, options, notes)
+    exact = cells.dtype.kind == "f" or not (cells.astype(float).abs() > 2**53).any()
+    require(exact, f"Column {name!r} has whole numbers above 2^53. Pass --categories {name!r}, or leave it out.")
     # Through text, float32's 0.1 stays 0.1 and does not become 0.10000000149.
     values = cells.astype("string").astype(float) if cells.dtype == np.float32 else cells.astype(float)
     require(not np.isinf(values).any(), f"Column {name!r} is infinite in row {np.isinf(values).argmax() + 1}.")
     return _numbers(name, values.to_numpy(), options.columns is not None)
 
 
-def _without_markers(cells: pd.Series, markers: Any) -> pd.Series:
+def _plain(name: str, cells: pd.Series) -> pd.Series:
+    """A column in one of the usual dtypes. One that mixes numbers and text stays as it is."""
     if cells.dtype == object:
-        cells = cells.infer_objects()
-    if cells.dtype == object or cells.dtype in ("str", "string"):
-        cells = cells.astype("string").str.strip()
+        cells = cells.where(cells != "").infer_objects()
+    kind = pd.api.types.infer_dtype(cells)
+    require(kind not in ("bytes", "complex"), f"Column {name!r} holds {kind} values. Leave it out with --columns.")
+    if kind in ("decimal", "mixed-integer-float", "integer-na", "floating", "integer") and cells.dtype == object:
+        return pd.to_numeric(cells) if kind != "decimal" else cells.astype(float)
+    if kind in ("period", "date", "datetime", "time"):
+        return pd.Series(pd.NaT, index=cells.index)
+    return cells.astype("string").str.strip().replace("", None) if kind in ("string", "empty") else cells
+
+
+def _spelled(cells: pd.Series, marks: tuple[str, str]) -> pd.Series:
+    """Numbers beside text are written with the text's marks, so that they keep their values."""
+    if cells.dtype != object:
+        return cells
+    return cells.map(
+        lambda cell: str(cell).replace(".", marks[0]) if isinstance(cell, float) else cell, "ignore"
+    ).astype("string")
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    return cells[cells.map(type) == str].astype("string") if cells.dtype == object else cells  # noqa: E721
+
+
+def _without_markers(cells: pd.Series, markers: Any, marks: tuple[str, str]) -> pd.Series:
     if not markers:
         return cells
-    as_numbers = pd.to_numeric(pd.Series(markers), errors="coerce").dropna()
-    return cells.mask(cells.isin(markers) | pd.to_numeric(cells, errors="coerce").isin(as_numbers))
+    given = pd.Series(markers, dtype="string")
+    as_numbers = np.concatenate([numbers.parse(given, *marks), numbers.parse(given, ".", ",")])
+    values = cells if cells.dtype.kind in "iuf" else pd.Series(numbers.parse(cells.astype("string"), *marks))
+    return cells.mask(cells.isin(markers) | values.isin(as_numbers[~np.isnan(as_numbers)]))
 
 
 def understand(cells: Cells, options: Options) -> Table:
     frame, title, notes = cells.frame, cells.title, list(cells.notes)
     for name in [*(options.columns or ()), *options.categories]:
         require(name in frame, f"{title} has no column {name!r}. It has: {', '.join(frame.columns[:30])}.")
-    raw = {name: _without_markers(frame[name], options.missing) for name in options.columns or frame.columns}
+    raw = {name: _plain(name, frame[name]) for name in options.columns or frame.columns}
     if frame.shape[1] == 1 and frame.dtypes.iloc[0] in ("str", "string") and not options.categories:
         only = frame.iloc[:2000, 0].dropna()
         if (
@@ -148,7 +177,9 @@ def understand(cells: Cells, options: Options) -> Table:
                 "many cells, or name the separator with --separator, or the lines above the header with --skip."
             )
     texts = {
-        name: column for name, column in raw.items() if column.dtype == "string" and name not in options.categories
+        name: _text(column)
+        for name, column in raw.items()
+        if column.dtype in ("string", object) and name not in options.categories
     }
     marks = numbers.find_marks(texts, options.decimal, options.thousands)
     if marks[0] == ",":
@@ -157,7 +188,9 @@ def understand(cells: Cells, options: Options) -> Table:
     kept, reasons = {}, []
     for name, column in raw.items():
         try:
-            typed = _typed(name, column, marks, options, notes)
+            typed = _typed(
+                name, _without_markers(_spelled(column, marks), options.missing, marks), marks, options, notes
+            )
             if typed.isna().mean() > 0.5:
                 raise _LeftOut(f"{typed.isna().mean():.0%} empty")
             kept[name] = typed

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from gensweep import files
 from gensweep.data.columns import Column, to_frame
+from gensweep.data.formulas import guarded
 from gensweep.errors import one_of, require
 
 SHEET_ROWS = 1_048_575
@@ -24,7 +25,14 @@ def _tables(pieces: Iterable[np.ndarray], columns: Sequence[Column]) -> Iterator
             yield pa.table({f"x{j + 1}": values for j, values in enumerate(rows.T)})
 
 
+def _without_formulas(table: pa.Table) -> pa.Table:
+    texts = (pa.string(), pa.large_string())
+    columns = [guarded(column) if column.type in texts else column for column in table.columns]
+    return pa.table(columns, guarded(pa.array(table.column_names)).to_pylist())
+
+
 def _write_arrow(target: Any, suffix: str, tables: Iterator[pa.Table]) -> None:
+    tables = tables if suffix == ".parquet" else map(_without_formulas, tables)
     first = next(tables)
     if suffix == ".parquet":
         from pyarrow import parquet

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.data.reading import Cells, Options, read_cells
+from gensweep.data.formulas import unguarded
+from gensweep.data.grid import Cells
+from gensweep.data.options import Options
+from gensweep.data.reading import read_cells
 from gensweep.data.understanding import read_table, understand
 from gensweep.errors import require, whole
 from gensweep.metrics import two_sample
@@ -137,7 +140,7 @@ def _like(cells: Cells, real: Cells, kept: Sequence[str]) -> Cells:
     """Match the fake table's columns to the real one's: by name, or by position if one of them has no names."""
     frame, known = cells.frame, {name.casefold(): name for name in kept}
     if not set(kept) <= set(frame.columns):
-        frame = frame.rename(columns=lambda name: name if name in kept else known.get(name.casefold(), name))
+        frame = frame.rename(columns=lambda name: name if name in kept else known.get(unguarded(name).casefold(), name))
     if not set(kept) <= set(frame.columns) and not (cells.named and real.named):
         for names in (kept, real.frame.columns):
             if frame.shape[1] == len(names):
@@ -147,7 +150,7 @@ def _like(cells: Cells, real: Cells, kept: Sequence[str]) -> Cells:
 
 def _codes(real: pd.Series, fake: pd.Series) -> np.ndarray:
     def spelled(level: Any) -> str:
-        return str(level).removesuffix(".0")
+        return unguarded(str(level)).removesuffix(".0")
 
     levels = [spelled(level) for level in real.cat.categories]
     usual = {level.casefold(): level for level in levels} | {level: level for level in levels}
@@ -166,7 +169,7 @@ def compare(real: Any, fake: Any, seed: int = 0, both: bool = False, **options: 
     names, categories = list(first.frame.columns), list(first.frame.dtypes == "category")
     labels = [name for name, category in zip(names, categories, strict=True) if category]
     theirs = replace(Options(**options) if both else Options(), columns=names, categories=labels)
-    second = understand(_like(read_cells(fake, theirs), cells, names), theirs)
+    second = understand(_like(read_cells(fake, theirs, where_they_apply=True), cells, names), theirs)
     for table in (first, second):
         require(
             len(table.frame) >= FEWEST_ROWS,
