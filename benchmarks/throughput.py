@@ -58,17 +58,18 @@ def ours(model, size, members, recipe, dataset, root, folder):
     import numpy as np
 
     from gensweep.runs.compose import compose_jobs
+    from gensweep.runs.pool import Local
     from gensweep.runs.signals import StopFlag
     from gensweep.runs.sweep import Plan
-    from gensweep.runs.training import Seat, fit
-    from gensweep.runs.workers import Local
+    from gensweep.runs.training import fit
     from gensweep.stack import affine, critic  # noqa: F401
     from gensweep.stack.mlp import MLP
+    from gensweep.store import Sweep
 
     start_up = time.perf_counter() - start
     common = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}", "workers=1"]
     common += ["trainer.accelerator=cpu", "steps=100000", *([f"dataset.root={root}"] if "mnist" in dataset else [])]
-    plan = Plan(compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)]), folder, Local())
+    plan = Plan(compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)]), Sweep(folder), Local())
     stack, stop, marks = plan.stacks[0], StopFlag(), []
 
     class Enough(Exception):
@@ -80,7 +81,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
             raise Enough
 
     with contextlib.suppress(Enough):
-        fit(stack, plan.sources, plan.sweep, Seat(), stop, watch)
+        fit(stack, plan.datasets, plan.sweep, 1, None, stop, watch)
     rate = len(stack.runs) * 100_000 * (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])
 
     from gensweep.runs.plan import model_for
@@ -93,7 +94,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
         needed = 3 * products[0] - first_layers[0] + 8 * products[1] - 2 * first_layers[1]
     else:
         needed = 6 * sum(products)
-    np.save(folder / "rows.npy", next(iter(plan.sources.values())).dataset.train[:10_000])
+    np.save(folder / "rows.npy", next(iter(plan.datasets.values())).dataset.train[:10_000])
     gflops = rate * 2 * 256 * needed / 1e9 if recipe == "plain" or model != "gan" else None
     return {"rate": rate, "start": start_up, "gflops": gflops, "widths": widths}
 

@@ -32,10 +32,9 @@ def train():
 
     def run(folder, *words):
         key = "hydra.sweep.dir" if "-m" in words else "hydra.run.dir"
-        options = [word for word in words if word.startswith("-")]
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", ["gensweep"])
-            main(["train", *options, f"{key}={folder}", "workers=2", *(word for word in words if word not in options)])
+            main(["train", f"{key}={folder}", "workers=2", *words])
         results = folder / "results.csv"
         return list(csv.DictReader(results.read_text().splitlines())) if results.exists() else []
 

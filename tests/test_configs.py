@@ -9,7 +9,7 @@ from gensweep.runs.compose import CONF, compose_jobs
 from gensweep.runs.grids import expand
 from gensweep.runs.plan import Shape
 from gensweep.runs.settings import run_of
-from gensweep.runs.sweep import load_source
+from gensweep.runs.sweep import load_data
 
 DATA = planar("uniform", rows=1000)
 MODELS = [path.stem for path in (CONF / "model").iterdir()]
@@ -37,7 +37,7 @@ def test_every_model_builds_with_every_choice(choice):
 def test_every_made_up_dataset_loads():
     names = [p.stem for p in (CONF / "dataset").iterdir() if "synthetic" in p.read_text()]
     datasets = [
-        load_source(job.config["dataset"]).dataset for job in compose_jobs([[f"dataset={name}"] for name in names])
+        load_data(job.config["dataset"]).dataset for job in compose_jobs([[f"dataset={name}"] for name in names])
     ]
     assert len({dataset.fingerprint for dataset in datasets}) == 14
     assert {(len(d.train), len(d.validation), len(d.test)) for d in datasets} == {(10_000, 2000, 2000)}

@@ -3,7 +3,6 @@
 import errno
 import os
 import random
-import shlex
 import signal
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import pytest
 from hydra.core.utils import JobStatus
 
 from gensweep import files, store
-from gensweep.runs import checkpoints
+from gensweep.runs import checkpoints, processes
 
 FAULTY = ["-m", "model=realnvp", "model._target_=faulty.Faulty", "size=1", "steps=60"]
 LONG = [
@@ -71,14 +70,14 @@ def test_a_sweep_killed_again_and_again_ends_with_the_same_scores(train, tmp_pat
         before, sweep = steps_saved(tmp_path), start(tmp_path, *LONG)
         wait_until(lambda before=before: steps_saved(tmp_path) != before)
         time.sleep(random.Random(int(number)).random() / 10)
-        workers = sweep.children()
+        workers = sweep.children(recursive=True)
         sweep.send_signal(number)
         errors = sweep.communicate()[1]
         wait_until(lambda workers=workers: all(map(has_ended, workers)))
         assert workers
         assert sweep.returncode == (-number if number == signal.SIGKILL else 128 + number)
         assert steps_saved(tmp_path) > 0
-    train(tmp_path, *shlex.split(errors.splitlines()[-1])[2:])  # The command that it printed.
+    subprocess.run(errors.splitlines()[-1], shell=True, check=True)  # Exactly as it was printed.
     assert (tmp_path / "results.csv").read_text() == undisturbed
     assert not (tmp_path / "checkpoints").exists()
 
@@ -125,6 +124,7 @@ def test_a_yaml_file_edited_during_a_sweep_has_no_effect(train, tmp_path):
 
 def test_a_full_disk_stops_the_sweep_and_loses_nothing(train, tmp_path, monkeypatch, capsys):
     words, write = ["-m", "size=1", "seed=0,1,2", "steps=100", "workers=1"], files.write
+    monkeypatch.setattr(processes, "can_start", lambda: False)  # A worker would not see the patch.
 
     def write_until_full(path, content):
         if path.name == store.WEIGHTS and any(tmp_path.glob("a/runs/*/run.json")):
@@ -181,6 +181,8 @@ def test_a_preempted_cluster_job_continues_and_matches_the_local_run(tmp_path, u
     wait_until(lambda: steps_saved(tmp_path))
     for process in sweep.children(recursive=True):
         if process.cmdline()[1:4] == ["-u", "-m", "submitit.core._submit"]:
+            process.send_signal(signal.SIGTERM)  # As Slurm preempts: this first, and the warning a little later.
+            time.sleep(0.1)
             process.send_signal(signal.SIGUSR2)
     assert sweep.wait() == 0, sweep.stderr.read()
     assert any("Requeued" in log.read_text() for log in tmp_path.glob("slurm/*.out"))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from plain import as_sequential
 from torch import nn
 
-from gensweep.stack import optimizers
+from gensweep.stack import kernels, optimizers
 from gensweep.stack.mlp import ACTIVATIONS, MLP, fuse
 from gensweep.stack.simd import LANES
 from gensweep.stack.softplus import softplus
@@ -77,6 +77,9 @@ def test_kernels_match_the_reference_with_other_processors_registers(tmp_path, l
         "check(2, [3, 9, 6, 2], 'silu', 2, 333); check(2, [5, 67, 45, 3], 'leaky_relu', 1, 300)"
     )
     assert subprocess.run([sys.executable, "-c", code], env=env, cwd=Path(__file__).parent).returncode == 0
+    theirs = {index.name.partition("-")[0] for index in tmp_path.rglob("*.nbi")}
+    assert theirs
+    assert f"kernels.{kernels.forward.py_func.__qualname__}" not in theirs  # Each processor has its own index.
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

@@ -4,4 +4,5 @@ fused: true  # Use the Numba kernels for float32 on the CPU.
 most_members: null  # The largest stack. By default it is sized to the cache.
 memory_gb: null  # For all workers together. By default 70% of the machine's.
 checkpoint_seconds: 30
+stall_seconds: 600  # A worker that uses no processor time for this long has hung.
 checks: 10  # Points on the validation KL curve.

@@ -18,7 +18,9 @@ _font = cache(ImageFont.load_default_imagefont)
 
 def window(data: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Limits that show the bulk of the data, and of the samples too unless they are far away."""
-    (low, high), (their_low, their_high) = (np.quantile(rows, [0.005, 0.995], axis=0) for rows in (data, samples))
+    (low, high), (their_low, their_high) = (
+        np.quantile(rows, [0.005, 0.995], axis=0) for rows in (data if len(data) else samples, samples)
+    )
     span = np.where(high > low, high - low, 1)
     return their_low.clip(low - span / 2, low) - span / 12, their_high.clip(high, high + span / 2) + span / 12
 
@@ -35,7 +37,7 @@ def _panel(data: np.ndarray, samples: np.ndarray, names: Sequence[str]) -> Image
     low, high = window(data, samples)
     units = [(rows - low) / (high - low) for rows in (data, samples)]
     if len(names) == 1:
-        shares = np.array([np.histogram(unit, SIDE // 8, (0, 1))[0] / len(unit) for unit in units])
+        shares = np.array([np.histogram(unit, SIDE // 8, (0, 1))[0] / max(1, len(unit)) for unit in units])
         real, fake = (shares / shares.max()).repeat(8, axis=1)[:, None] > np.linspace(1.05, 0, SIDE)[:, None]
         pixels = DATA * real + SAMPLES * fake
     else:
@@ -55,7 +57,7 @@ def digit_grid(rows: np.ndarray, shape: Sequence[int], side: int = 10) -> np.nda
 
 
 def picture(data: np.ndarray, samples: np.ndarray, names: Sequence[str], image: Sequence[int] | None) -> bytes:
-    """A PNG. For images, test rows on the left and samples on the right."""
+    """A PNG. For images, test rows on the left and samples on the right. `data` may have no rows."""
     if image:
         gap = np.full((10 * image[0], 8), 128, np.uint8)
         whole = Image.fromarray(np.hstack([digit_grid(data, image), gap, digit_grid(samples, image)]))

@@ -7,7 +7,6 @@ import itertools
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +16,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from gensweep import files, store
-from gensweep.data.columns import Column, modelled, to_frame, to_rows
-from gensweep.data.scaling import SCALINGS
 from gensweep.data.units import Units
 from gensweep.errors import InputError, require, whole
 from gensweep.samplers.base import Sampler
@@ -41,7 +38,7 @@ class Trained:
     """
 
     def __init__(self, sampler: Sampler, units: Units, record: store.Record | None = None) -> None:
-        self.sampler, self.units = sampler, units
+        self.sampler, self.units, self._record = sampler, units, record or {}
         self.settings: dict[str, Any] = record["settings"] if record else {}
         self.scores: dict[str, Any] = record["scores"] if record else {}
 
@@ -74,20 +71,21 @@ class Trained:
 
     def sample(self, n: int, seed: int = 0) -> np.ndarray | pd.DataFrame:
         """n rows in the data's own units: a DataFrame if it was trained on a table, else an (n, D) array."""
-        rows = self.rows(n, seed)
-        return to_frame(rows, self.units.columns) if self.units.columns else rows
+        return self.units.present(self.rows(n, seed))
+
+    def was_trained_on(self, path: Path) -> bool:
+        """Whether `path` is the data's file, or a copy of it."""
+        if known := self._record.get("file"):
+            return files.has_fingerprint(path, known)
+        named = self.settings.get("dataset.path")  # All that format 1 has, and relative to an unknown folder.
+        parts = [part for part in Path(named or "").parts if part not in ("..", "~")]
+        return bool(parts) and path.exists() and list(path.resolve().parts[-len(parts) :]) == parts
 
     @torch.no_grad()
     def log_prob(self, data: Any) -> np.ndarray:
         """The log-density of each row, in the data's own units. GANs and flow matching have none."""
-        columns = self.units.columns
-        if columns and hasattr(data, "columns"):
-            rows = to_rows(data, columns)
-        else:
-            rows = np.asarray(data, dtype=float)
-            rows = rows.reshape(-1, 1) if self.sampler.dim == 1 and rows.ndim == 1 else np.atleast_2d(rows)
-            if len(modelled(columns)) < len(columns) == rows.shape[1]:
-                rows = rows[:, [column.kind != "constant" for column in columns]]
+        rows = self.units.rows_of(data)
+        rows = rows.reshape(-1, 1) if self.sampler.dim == 1 and rows.ndim == 1 else np.atleast_2d(rows)
         require(rows.shape[1:] == (self.sampler.dim,), f"Expected shape (n, {self.sampler.dim}), not {rows.shape}.")
         z = torch.as_tensor(self.units.scaling.forward(rows)).to(next(self.sampler.parameters()))
         scaled = torch.cat([self.sampler.log_prob(some.T[None])[0] for some in z.split(4096)])
@@ -105,17 +103,15 @@ def member_of(stack: Sampler, member: int) -> Sampler:
 
 def save_model(folder: Path, model: Trained) -> dict[str, Any]:
     """Write the weights, and return the description that `load` needs in the run's record."""
-    sampler, units = model.sampler, model.units
+    sampler, (units, scaling) = model.sampler, model.units.stored()
     arrays = {f"sampler.{name}": value.cpu().numpy() for name, value in sampler.state_dict().items()}
-    arrays |= {f"scaling.{name}": value for name, value in units.scaling.state.items()}
+    arrays |= {f"scaling.{name}": value for name, value in scaling.items()}
     files.write(folder / store.WEIGHTS, save({name: np.ascontiguousarray(value) for name, value in arrays.items()}))
     return {
         "class": f"{type(sampler).__module__}:{type(sampler).__name__}",
         "dim": sampler.dim,
         "arguments": sampler.arguments,
-        "scaling": next(name for name, kind in SCALINGS.items() if kind is type(units.scaling)),
-        "columns": [asdict(column) for column in units.columns],
-        "image": units.image,
+        **units,
     }
 
 
@@ -134,15 +130,18 @@ def _run_folder(path: Path) -> Path:
     require(path.is_dir(), f"There is no run folder {path}.")
     if (path / store.RECORD).exists():
         return path
-    rows = store.Sweep(path).rows()
+    sweep = store.Sweep(path)
+    if (sweep.best / store.RECORD).exists():
+        return sweep.best
+    rows = sweep.rows()
     require(rows, f"{path} holds no finished run.")
-    best = path / min(rows, key=store.validation_error)["run"]
+    best = path / min((row for row in rows if row["data"] == rows[0]["data"]), key=store.validation_error)["run"]
     require(len(rows) == 1, f"{path} is a sweep of {len(rows)} runs. Name one, such as {best}.")
     return best
 
 
 def load(run: Path | str, device: str = "cpu") -> Trained:
-    """Open a run's folder, or the folder of a sweep that holds just one. No code from it is executed."""
+    """Open a run's folder, a study's, or that of a sweep of one run. No code from it is executed."""
     folder = _run_folder(Path(run))
     record = store.read_json(folder / store.RECORD)
     require(record["status"] == "ok", f"{folder} has no model: its status is {record['status']}.")
@@ -157,6 +156,5 @@ def load(run: Path | str, device: str = "cpu") -> Trained:
         return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
 
     sampler.load_state_dict({name: torch.from_numpy(value) for name, value in under("sampler.").items()}, assign=True)
-    columns = [Column(**column) for column in saved["columns"]]
-    units = Units(SCALINGS[saved["scaling"]](**under("scaling.")), columns, saved["image"])
+    units = Units.restore(saved, under("scaling."))
     return Trained(sampler.to(device).eval(), units, record)

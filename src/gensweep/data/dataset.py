@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gensweep.data.columns import Column
+from gensweep.data.columns import Column, modelled
 from gensweep.errors import require
 
 FEWEST_HELD_OUT = 6
 """Rows that the nearest-neighbour estimator needs in a validation or test split."""
+LAW_LEVELS = np.arange(1, 2000) / 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,31 @@ class Dataset:
     @property
     def dim(self) -> int:
         return self.train.shape[1]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the splits' columns."""
+        return [column.name for column in modelled(self.columns)] or [f"x{j + 1}" for j in range(self.dim)]
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The real rows that may be written to a sweep's folder, in pictures and for reports."""
+        return self.test[: 100 if self.image else 2000]
+
+    def for_kl(self, rows: np.ndarray) -> np.ndarray:
+        """Rows of a split, or samples, in the coordinates in which KL is estimated."""
+        return rows
+
+    def for_reports(self) -> dict[str, np.ndarray]:
+        """What a sweep's folder keeps of the data."""
+        kept = {"test": self.shown, "names": np.array(self.names)}
+        if self.image:
+            kept["image"] = np.array(self.image)
+        if self.law is not None:
+            # SciPy inverts a law without a quantile function point by point, which takes seconds.
+            x = np.linspace(self.law.ppf(1e-5), self.law.ppf(1 - 1e-5), 20_001)
+            kept["law"] = np.stack([LAW_LEVELS, np.interp(LAW_LEVELS, self.law.cdf(x), x)])
+        return kept
 
     @cached_property
     def fingerprint(self) -> str:

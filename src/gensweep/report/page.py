@@ -7,7 +7,6 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
-from gensweep import files
 from gensweep.report import scores
 from gensweep.report.laws import laws
 from gensweep.report.parts import STYLE, Section, Table
@@ -32,10 +31,6 @@ def write_report(folder: Path) -> Path:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Tight layout")
         sections = _sections(results)
-    for section in sections:
-        for item in section.items:
-            for name, content in item.files().items():
-                files.write(folder / "report" / name, content)
     counts = [f"{n:,} {status}" for status, n in results.all["status"].value_counts().items()]
     if results.asked > len(results.all):
         counts.append(f"{results.asked - len(results.all):,} not finished yet")
@@ -43,5 +38,5 @@ def write_report(folder: Path) -> Path:
     templates.filters["base64"] = lambda png: base64.b64encode(png).decode()
     templates.tests["table"] = lambda item: isinstance(item, Table)
     page = templates.get_template("page.html").render(name=folder.resolve().name, counts=counts, sections=sections)
-    files.write(folder / "report.html", page)
-    return folder / "report.html"
+    parts = {name: content for section in sections for item in section.items for name, content in item.files().items()}
+    return results.sweep.write_report(page, parts)

@@ -78,14 +78,15 @@ def by_rate(results: Results) -> Section:
         own = (
             results.all[results.all["variant"] == variant].merge(best[["task", "parameters"]]).dropna(subset="lr.level")
         )
+        if own.empty:
+            continue
         own = (
             own.sort_values("error")
             .drop_duplicates(["task", "lr.level", "lr.ratio"])
             .sort_values(["lr.level", "lr.ratio"])
         )
-        own["rate"] = own["lr.level"].map("{:g}".format) + own["lr.ratio"].map(
-            lambda r: "" if pd.isna(r) else f" × {r}"
-        )
+        pairs = zip(own["lr.level"], own["lr.ratio"], strict=True)
+        own["rate"] = [f"{level:g}" + ("" if pd.isna(ratio) else f" × {ratio}") for level, ratio in pairs]
         if own["rate"].nunique() < 2:
             continue
         grid = own.pivot(index="task", columns="rate", values="kl").reindex(

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,41 +18,38 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from gensweep.errors import InputError
+from gensweep.runs import processes
+from gensweep.runs.command_line import Command, for_hydra
 from gensweep.runs.compose import CONF, Job, job_of, refuse_shadowed
-from gensweep.runs.grids import deferred
 
 if TYPE_CHECKING:
-    from gensweep.runs.workers import Backend
+    from gensweep.runs.backend import Backend
 
 
 class RunFailed(Exception):
     """The closing list has already named the run and its traceback."""
 
 
-def _resume_command(folder: Path, sweeping: bool) -> str:
-    key = "hydra.sweep.dir" if sweeping else "hydra.run.dir"
-    program = ["python", sys.argv[0]] if sys.argv[0].endswith("train.py") else ["gensweep", "train"]
-    kept = [word for word in sys.argv[1:] if not word.startswith(f"{key}=")]
-    plain = re.fullmatch(r"[\w./-]+", str(folder), re.ASCII)
-    quoted = "'" + str(folder).replace("'", "\\'") + "'"
-    return shlex.join([*program, f"{key}={folder if plain else quoted}", *kept])
+_command: ContextVar[Command] = ContextVar("command")
 
 
 def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) -> list[float | Exception]:
     """Train the jobs under Hydra's `settings`. Each one's value is its validation KL, or its failure."""
+    sweeping = settings.mode.name == "MULTIRUN"
+    if sweeping and not backend and not jobs[0].config["dry_run"]:
+        processes.warm_up()
     # Imported late: they bring in Lightning, and a mistyped override should not have to wait for it.
     from gensweep import store
     from gensweep.runs import console
+    from gensweep.runs.pool import Local
     from gensweep.runs.signals import Stopped
     from gensweep.runs.sweep import Plan
-    from gensweep.runs.workers import Local
 
     refuse_shadowed([Path(source.path) for source in settings.runtime.config_sources if source.schema == "file"])
-    sweeping = settings.mode.name == "MULTIRUN"
     folder = Path(settings.runtime.cwd, settings.sweep.dir if sweeping else settings.run.dir)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
-        plan = Plan(jobs, folder, backend or Local(in_process=not sweeping))
+        plan = Plan(jobs, store.Sweep(folder), backend or Local(in_process=not sweeping))
         console.show_plan(plan)
         if jobs[0].config["dry_run"]:
             console.show_estimate(plan)
@@ -61,7 +58,10 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
             plan.train(show)
     except (Stopped, KeyboardInterrupt, OSError) as reason:
         cause = f"{reason.strerror}: {reason.filename or folder}" if isinstance(reason, OSError) else "Interrupted"
-        print(f"{cause}. Finished runs are kept. Resume with:\n{_resume_command(folder, sweeping)}", file=sys.stderr)
+        print(
+            f"{cause}. Finished runs are kept. Resume with:\n{_command.get().resuming(folder, sweeping)}",
+            file=sys.stderr,
+        )
         sys.exit(1 if isinstance(reason, OSError) else 128 + getattr(reason, "number", 2))
     finally:
         with suppress(OSError):
@@ -91,11 +91,14 @@ def _in_short(error: Exception) -> str:
     return " ".join(lines[:2])
 
 
-def main(program: str, arguments: Sequence[str]) -> None:
+def main(arguments: Sequence[str]) -> None:
     sys.path.append(str(Path.cwd()))  # For users' own `_target_`s: a console script does not look there.
     os.environ["HYDRA_FULL_ERROR"] = "1"  # So that errors reach us, and are not printed with Hydra's search path.
+    _command.set(Command(arguments))
+    if "COMP_LINE" in os.environ:  # Hydra's completion would take `train` for an override.
+        os.environ["COMP_LINE"] = re.sub(r"(gensweep)\s+train\b", r"\1", os.environ["COMP_LINE"], count=1)
     try:
-        sys.argv = [program, *deferred(arguments)]
+        sys.argv = [sys.argv[0], *for_hydra(arguments)]
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
     except RunFailed:
         sys.exit(1)

@@ -19,9 +19,9 @@ from gensweep.pictures import picture
 from gensweep.runs import checkpoints, scoring
 from gensweep.runs.events import EventLog
 from gensweep.runs.plan import Stack
+from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run
 from gensweep.runs.signals import StopFlag
-from gensweep.runs.source import Source
 from gensweep.trained import Trained, member_of, save_model
 
 LOSS_POINTS = 100
@@ -30,30 +30,35 @@ FLUSH_SECONDS = 10
 KL_CURVE = "kl/validation"
 
 
-def rows_of(runs: Sequence[Run], sources: Mapping[str, Source], split: str, like: Tensor) -> list[tuple[Rows, int]]:
+def rows_of(
+    runs: Sequence[Run], datasets: Mapping[str, PreparedData], split: str, like: Tensor
+) -> list[tuple[Rows, int]]:
     scaling = runs[0].scaling
     rows = {
-        data: Rows(getattr(sources[data].dataset, split), sources[data].units(scaling).scaling, like.detach())
+        data: Rows(getattr(datasets[data].dataset, split), datasets[data].units(scaling).scaling, like.detach())
         for data in {run.data for run in runs}
     }
     return [(rows[run.data], run.seed) for run in runs]
 
 
+def _record(sweep: store.Sweep, run: Run, status: str, **content: Any) -> store.Record:
+    config = yaml.dump(run.job.config, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
+    files.write(sweep.runs / run.name / store.CONFIG, config)
+    return {"status": status, "settings": run.settings(), "data": run.data, "scores": {}, "diagnosis": None} | content
+
+
 def write_record(sweep: store.Sweep, run: Run, status: str, **content: Any) -> None:
-    folder = sweep.runs / run.name
-    files.write(folder / store.CONFIG, yaml.dump(run.job.config, Dumper=yaml.CSafeDumper, sort_keys=False))
-    record = {"status": status, "settings": run.settings(), "data": run.data, "scores": {}, "diagnosis": None}
-    store.write_json(folder / store.RECORD, record | content)
+    store.write_json(sweep.runs / run.name / store.RECORD, _record(sweep, run, status, **content))
 
 
 def write_failure(sweep: store.Sweep, run: Run, text: str) -> None:
-    files.write(sweep.runs / run.name / store.TRACEBACK, text)
-    write_record(sweep, run, "failed", diagnosis=text.strip().splitlines()[-1])
+    """A run that has a record keeps it."""
+    sweep.write_failure(run.name, _record(sweep, run, "failed", diagnosis=text.strip().splitlines()[-1]), text)
 
 
 class _Periodic(Callback):
-    def __init__(self, stack: Stack, sources: Mapping[str, Source]) -> None:
-        self.stack, self.sources = stack, sources
+    def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData]) -> None:
+        self.stack, self.datasets = stack, datasets
         self.blocks = math.ceil(stack.runs[0].steps / stack.shape.block)
 
     def is_due(self, block: int, times: int) -> bool:
@@ -64,8 +69,8 @@ class _Periodic(Callback):
 class Curves(_Periodic):
     """Losses, and KL on validation rows, for TensorBoard and the run's record."""
 
-    def __init__(self, stack: Stack, sources: Mapping[str, Source], sweep: store.Sweep) -> None:
-        super().__init__(stack, sources)
+    def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData], sweep: store.Sweep) -> None:
+        super().__init__(stack, datasets)
         self.points: list[tuple[int, str, list[float]]] = []
         self.diverged = [False] * len(stack.runs)
         self.logs = {
@@ -98,11 +103,12 @@ class Curves(_Periodic):
 
     def _check(self, model: Any) -> None:
         runs = self.stack.runs
-        references = [self.sources[run.data].curve_reference(run.scoring) for run in runs]
+        references = [self.datasets[run.data].curve_reference(run.scoring) for run in runs]
         estimator = references[0].estimator
         with model.averaged():
             drawn = model.sampler.sample(model.streams("curve"), estimator.samples_for(estimator.rows)).numpy()
-        samples = (self.sources[run.data].units(run.scaling).decode(z) for run, z in zip(runs, drawn, strict=True))
+        data = [self.datasets[run.data] for run in runs]
+        samples = (d.dataset.for_kl(d.units(runs[0].scaling).decode(z)) for d, z in zip(data, drawn, strict=True))
         values = [reference.divergence(x).value for reference, x in zip(references, samples, strict=True)]
         self.points.append((model.steps_done, KL_CURVE, values))
 
@@ -122,8 +128,8 @@ class Curves(_Periodic):
 class BestWeights(_Periodic):
     """Early stopping for each member on its own: all train on, and each ends with its own best weights."""
 
-    def __init__(self, stack: Stack, sources: Mapping[str, Source]) -> None:
-        super().__init__(stack, sources)
+    def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData]) -> None:
+        super().__init__(stack, datasets)
         self.best: dict[str, Tensor] = {}
         self._rows: Tensor | None = None
 
@@ -134,7 +140,7 @@ class BestWeights(_Periodic):
             return
         weights = model.stacked_optimizers[0].weights
         if self._rows is None:
-            self._rows = leading_rows(rows_of(self.stack.runs, self.sources, "validation", weights), BEST_ROWS)
+            self._rows = leading_rows(rows_of(self.stack.runs, self.datasets, "validation", weights), BEST_ROWS)
         model.random = model.streams("validation")
         with model.averaged():
             loss = model.loss(self._rows).nan_to_num(math.inf).unsqueeze(1)
@@ -209,28 +215,34 @@ class Scores(Callback):
     def _finish(self, member: int, model: Any) -> None:
         stack, log, curves = self.curves.stack, self.curves.logs[member], self.curves.of(member)
         run = stack.runs[member]
-        source, folder = self.curves.sources[run.data], self.sweep.runs / run.name
-        dataset = source.dataset
+        prepared, folder = self.curves.datasets[run.data], self.sweep.runs / run.name
+        dataset = prepared.dataset
         scores = {"parameters": stack.shape.parameters, "dim": run.dim, "n_test": len(dataset.test)}
-        trained = Trained(member_of(model.sampler, member), source.units(run.scaling))
+        trained = Trained(member_of(model.sampler, member), prepared.units(run.scaling))
         content: dict[str, Any]
         try:
             if self.curves.diverged[member]:
                 raise FloatingPointError
-            measured, samples = scoring.score(run, source, trained, stack.shape.parameters)
+            measured, samples = scoring.score(run, prepared, trained, stack.shape.parameters)
         except FloatingPointError:
             status, content = "diverged", {"scores": scores, "diagnosis": DIVERGED}
         else:
             if arrays := {name: measured.pop(name) for name in list(measured) if np.ndim(measured[name])}:
                 store.write_arrays(folder / store.ARRAYS, arrays)
             kl_curve = [value for _, value in curves.get(KL_CURVE, [])]
-            diagnosis = scoring.diagnosis(run, source, stack.shape.bounds, measured, samples, kl_curve)
+            diagnosis = scoring.diagnosis(run, prepared, stack.shape.bounds, measured, samples, kl_curve)
             content = {"scores": scores | measured, "diagnosis": diagnosis, "sampler": save_model(folder, trained)}
             status = "ok"
-            png = picture(dataset.test, samples, source.names(), dataset.image)
-            files.write(folder / store.PICTURE, png)
-            log.image(run.steps, "samples", png)
+            try:
+                png = picture(dataset.shown, samples, dataset.names, dataset.image)
+            except Exception as error:  # The weights and the scores are worth more than a picture.
+                content["warnings"] = [f"Its picture could not be drawn: {error!r}."]
+            else:
+                files.write(folder / store.PICTURE, png)
+                log.image(run.steps, "samples", png)
             log.scalars(run.steps, {f"score/{name}": measured[name] for name in ("val_kl", "kl", "mdl")})
         log.flush()
         (folder / store.TRACEBACK).unlink(missing_ok=True)
-        write_record(self.sweep, run, status, curves=curves, seconds_per_step=self._seconds, **content)
+        write_record(
+            self.sweep, run, status, curves=curves, seconds_per_step=self._seconds, file=prepared.file, **content
+        )

@@ -42,7 +42,6 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress_bar(label: str, hidden: bool = False) -> Iterator[Callable[[float], None]]:
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn(), TextColumn("left")
-    # No refreshing thread: a fork would copy any lock that it held.
     options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False, "transient": True}
     console = Console(stderr=True)
     with Progress(label, *columns, console=console, disable=hidden or not console.is_terminal, **options) as bar:  # type: ignore[arg-type]
@@ -71,7 +70,7 @@ def show_plan(plan: Plan) -> None:
 
 def show_estimate(plan: Plan) -> None:
     workers = plan.resources.workers
-    seconds = makespan(seconds_by_stack(plan.stacks, plan.sources), workers)
+    seconds = makespan(seconds_by_stack(plan.stacks, plan.datasets), workers)
     largest = sorted((stack.memory + PROCESS_BYTES for stack in plan.stacks), reverse=True)[:workers]
     disk = disk_needed(plan.stacks, plan.resources)
     terminal().print(
@@ -117,6 +116,8 @@ def show_results(plan: Plan) -> None:
         console.print(f"{run}: {diagnoses[run]}")
     if len(diagnoses) > SHOWN:
         console.print(f"results.csv has the diagnosis of {count(len(diagnoses) - SHOWN, 'more run')}.")
+    for warning in dict.fromkeys(text for record in records for text in record.get("warnings", ())):
+        console.print(f"Warning: {warning}")
     for record in by_status["failed"]:
         console.print(
             f"FAILED {record['run']}: {record['diagnosis']} ({plan.sweep.runs / record['run'] / store.TRACEBACK})"

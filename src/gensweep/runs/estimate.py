@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from gensweep.runs import scoring
 from gensweep.runs.callbacks import BEST_CHECKS, BEST_ROWS
-from gensweep.runs.plan import Stack, gpus, model_for
-from gensweep.runs.source import CURVE_ROWS, Source
-from gensweep.runs.training import Blocks, arithmetic
+from gensweep.runs.machine import arithmetic, gpus
+from gensweep.runs.plan import Stack, model_for
+from gensweep.runs.prepared import CURVE_ROWS, PreparedData
+from gensweep.runs.training import Blocks
 from gensweep.stack.mlp import fuse
 from gensweep.trained import Trained, member_of
 
@@ -16,12 +17,12 @@ SECONDS_IN_ALL = 2.0
 STACK_SECONDS, FILES_SECONDS = 0.1, 0.005
 
 
-def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tuple[float, float]:
+def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) -> tuple[float, float]:
     """Seconds for one member's step in this stack, and for its checks and scores."""
-    run, source = stack.runs[0], sources[stack.runs[0].data]
+    run, prepared = stack.runs[0], datasets[stack.runs[0].data]
     members = len(stack.runs)
     steps = 1 + int(min(200, seconds / (stack.shape.python_seconds + members * stack.shape.member_seconds)))
-    model = model_for(stack.runs, run).to("cuda" if gpus(run.machine) else "cpu")
+    model = model_for(stack.runs, run).to("cuda" if gpus(run.machine.accelerator)[0] else "cpu")
     if run.machine.precision == "64-true":
         model.double()
     if run.machine.fused:
@@ -32,7 +33,7 @@ def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tupl
     def seconds_for(count: int) -> float:
         model.steps_done = 0
         short = Stack(tuple(replace(member, steps=count) for member in stack.runs), stack.shape)
-        blocks = iter(Blocks(model, short, sources))
+        blocks = iter(Blocks(model, short, datasets))
         first, start = next(blocks), time.perf_counter()
         for block in (first, *blocks):
             for losses in model.training_step(block)["losses"].values():
@@ -42,9 +43,9 @@ def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tupl
     first = seconds_for(1)  # It allocates, so it counts only if there is no time for more.
     step = (seconds_for(steps) if run.batch_size and first < 2 * seconds else first) / members
 
-    trained, start = Trained(member_of(model.sampler, 0), source.units(run.scaling)), time.perf_counter()
+    trained, start = Trained(member_of(model.sampler, 0), prepared.units(run.scaling)), time.perf_counter()
     try:
-        scoring.score(replace(run, scoring=replace(run.scoring, redraws=1)), source, trained, stack.shape.parameters)
+        scoring.score(replace(run, scoring=replace(run.scoring, redraws=1)), prepared, trained, stack.shape.parameters)
     except FloatingPointError:
         return step, FILES_SECONDS
     checks = min(run.machine.checks + 1, run.steps // stack.shape.block) * CURVE_ROWS / (2 * run.scoring.rows)
@@ -54,13 +55,13 @@ def measure(stack: Stack, sources: Mapping[str, Source], seconds: float) -> tupl
     return step, (time.perf_counter() - start) * (run.scoring.redraws + checks) + best + FILES_SECONDS
 
 
-def seconds_by_stack(stacks: Sequence[Stack], sources: Mapping[str, Source]) -> list[float]:
+def seconds_by_stack(stacks: Sequence[Stack], datasets: Mapping[str, PreparedData]) -> list[float]:
     examples = {stack.runs[0].shape: stack for stack in stacks}
     with arithmetic(1):
         for stack in examples.values():
             run = stack.runs[0]
-            sources[run.data].prepare(replace(run, scoring=replace(run.scoring, redraws=1)))
+            datasets[run.data].prepare(replace(run, scoring=replace(run.scoring, redraws=1)))
         each = min(0.5, SECONDS_IN_ALL / max(1, len(examples)))
-        measured = {shape: measure(stack, sources, each) for shape, stack in examples.items()}
+        measured = {shape: measure(stack, datasets, each) for shape, stack in examples.items()}
     times = ((stack, *measured[stack.runs[0].shape]) for stack in stacks)
     return [STACK_SECONDS + len(stack.runs) * (stack.runs[0].steps * step + rest) for stack, step, rest in times]

@@ -12,6 +12,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import metadata, plugin_data_pb2
 
 from gensweep import files
+from gensweep.store.records import EVENTS
 
 
 def _checked(data: bytes) -> bytes:
@@ -55,8 +56,7 @@ class EventLog:
         records = b"".join(_checked(struct.pack("<Q", len(body))) + _checked(body) for body in bodies)
         self.pending.clear()
         if self.path is None:
-            for old in self.folder.glob("events.out.tfevents.*"):
-                old.unlink()
+            files.remove(files.matching(self.folder, EVENTS))
             self.path = self.folder / f"events.out.tfevents.{int(time.time())}"
             files.write(self.path, records)
         else:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import psutil
 import torch
 
 from gensweep.errors import require
 from gensweep.models.base import Members, Model
 from gensweep.models.flows import RealNVP
+from gensweep.runs.machine import gpus, memory
 from gensweep.runs.settings import Machine, Run, build, digest
 from gensweep.stack.mlp import MLP
 
@@ -90,13 +90,6 @@ class Stack:
         return len(self.runs) * (FILES_BYTES + 4 * self.shape.stored_parameters)
 
 
-def gpus(machine: Machine) -> int:
-    """The number of GPUs to use, found without starting CUDA."""
-    found = 0 if machine.accelerator == "cpu" else torch.cuda.device_count()
-    require(found or machine.accelerator in ("auto", "cpu"), "trainer.accelerator asks for a GPU, and there is none.")
-    return found
-
-
 @dataclass(frozen=True)
 class Resources:
     """
@@ -107,15 +100,20 @@ class Resources:
 
     workers: int
     memory: float
-    on_gpu: bool = False
+    gpus: int = 0
     one_machine: bool = True
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def here(cls, machine: Machine, cores: int) -> "Resources":
-        count = gpus(machine)
+        count, problem = gpus(machine.accelerator)
         total = sum(torch.cuda.get_device_properties(k).total_memory for k in range(count))
-        memory = machine.memory_gb * 1e9 if machine.memory_gb else 0.7 * (total or psutil.virtual_memory().total)
-        return cls(min(count, cores) or cores, memory, count > 0)
+        allowed = machine.memory_gb * 1e9 if machine.memory_gb else 0.7 * (total or memory())
+        notes = (f"Training on the CPU, because the GPU cannot be used: {problem}",) if problem else ()
+        return cls(min(count, cores) or cores, allowed, count, notes=notes)
+
+    def gpu_of(self, worker: int) -> int | None:
+        return worker % self.gpus if self.gpus else None
 
 
 def makespan(seconds: Iterable[float], workers: int) -> float:
@@ -129,7 +127,7 @@ def makespan(seconds: Iterable[float], workers: int) -> float:
 def _most_members(run: Run, shape: Shape, resources: Resources) -> int:
     # Once Python's share of a step is small, more members would only push each other out of the cache.
     worthwhile = min(64, 30 * shape.python_seconds / shape.member_seconds)
-    wanted = run.machine.most_members or (512 if resources.on_gpu and run.batch_size else worthwhile)
+    wanted = run.machine.most_members or (512 if resources.gpus and run.batch_size else worthwhile)
     return max(1, int(min(wanted, resources.memory / resources.workers / shape.memory)))
 
 
@@ -166,11 +164,11 @@ def refuse_what_cannot_fit(stacks: Sequence[Stack], resources: Resources, folder
     if not stacks:
         return
     largest = max(stacks, key=lambda stack: stack.shape.memory)
-    memory = resources.memory / (1 if resources.one_machine else resources.workers)
+    allowed = resources.memory / (1 if resources.one_machine else resources.workers)
     require(
-        largest.shape.memory <= memory,
+        largest.shape.memory <= allowed,
         f"{largest.runs[0].name} alone needs about {largest.shape.memory / 1e9:.3g} GB of memory, and there are "
-        f"{memory / 1e9:.3g} GB. Lower its size or batch_size.",
+        f"{allowed / 1e9:.3g} GB. Lower its size or batch_size.",
     )
     existing = next(parent for parent in (folder.resolve(), *folder.resolve().parents) if parent.exists())
     needed, free = disk_needed(stacks, resources), shutil.disk_usage(existing).free

@@ -1,151 +1,199 @@
-"""Stacks on this machine: a process for each, so that memory stays flat and a crash takes only one stack."""
+"""Stacks on this machine, in worker processes: a crash takes only one stack, and no wait for one is unbounded."""
 
-import multiprocessing
 import os
-import signal
-import sys
-import threading
+import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import wait
-from typing import Any, Protocol
+from typing import Any, Self
 
-from gensweep import store
+import cloudpickle
+import psutil
+
+from gensweep.runs import processes
+from gensweep.runs.backend import Work
 from gensweep.runs.callbacks import write_failure
 from gensweep.runs.plan import Resources, Stack
 from gensweep.runs.settings import Machine
-from gensweep.runs.signals import StopFlag, Stopped
-from gensweep.runs.source import Source
-from gensweep.runs.training import Seat, fit_or_blame
+from gensweep.runs.signals import Stopped
+from gensweep.runs.training import fit_isolating_failures
+from gensweep.runs.worker import STOP, Task, serve
 
 ATTEMPTS = 2
 """Times that a stack is started before a dead worker counts as its runs' failure."""
-SYSTEM_ERROR = 64
-"""A worker's exit status is this plus `errno` when it could not write."""
+POLL_SECONDS = 0.2
+SAVING_SECONDS = 30
+"""How long workers get to save after a signal. Then they are killed, and their last checkpoints stand."""
 
 
-@dataclass(frozen=True)
-class Work:
-    """
-    Attributes:
-        show: Called now and then with the share of each stack that is done.
-        threads: The cores that each stack may use.
-    """
+class _Worker:
+    def __init__(self) -> None:
+        self.process, self.connection = processes.start(serve, dict(os.environ))
+        self._sender = ThreadPoolExecutor(1)  # Sending waits for the worker to read.
+        self._datasets: set[str] = set()
+        self._cpu_seconds, self._checked, self._idle_seconds = 0.0, time.monotonic(), 0.0
 
-    stacks: Sequence[Stack]
-    sources: Mapping[str, Source]
-    sweep: store.Sweep
-    resources: Resources
-    threads: int
-    stop: StopFlag
-    show: Callable[[Sequence[float]], None]
+    def send(self, message: Any) -> None:
+        self._sender.submit(self.connection.send, message)
 
+    def assign(self, stack: Stack, work: Work, slot: int, pickled: Callable[[str], bytes]) -> None:
+        datasets = {run.data: None if run.data in self._datasets else pickled(run.data) for run in stack.runs}
+        self._datasets, self._idle_seconds = set(datasets), 0
+        self.send(Task(stack, work.sweep.folder.resolve(), datasets, work.threads, work.resources.gpu_of(slot)))
 
-class Backend(Protocol):
-    def resources(self, machine: Machine, cores: int) -> Resources: ...
+    def _family(self) -> list[psutil.Process]:
+        process = psutil.Process(self.process.pid)
+        return [process, *process.children(recursive=True)]
 
-    def train(self, work: Work) -> None:
-        """Return once every run has a record. Raise `Stopped` once all have saved, if `work.stop` is set."""
+    def idle_seconds(self) -> float:
+        """For how long it has used next to no processor time. A step may take any time, but a deadlock sleeps."""
+        if (passed := time.monotonic() - self._checked) > 1:
+            with suppress(psutil.Error):
+                used = sum(sum(process.cpu_times()[:2]) for process in self._family())
+                # At most two seconds count at a time: the whole machine may have been asleep.
+                self._idle_seconds = 0 if abs(used - self._cpu_seconds) > 0.02 else self._idle_seconds + min(passed, 2)
+                self._cpu_seconds, self._checked = used, time.monotonic()
+        return self._idle_seconds
 
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _work(stack: Stack, sources: Mapping[str, Source], sweep: store.Sweep, seat: Seat, shares: Any, place: int) -> None:
-    stop = StopFlag()
-    stop.listen()
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, stop.numbers)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    try:
-        fit_or_blame(stack, sources, sweep, seat, stop, lambda share: shares.__setitem__(place, share))
-    except Stopped as stopped:
-        sys.exit(128 + stopped.number)
-    except OSError as error:
-        if not error.errno:
-            raise
-        sys.exit(SYSTEM_ERROR + min(error.errno, 63))
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.join(SAVING_SECONDS)
+        self._sender.shutdown(wait=False, cancel_futures=True)
+        self.connection.close()
 
 
 class Local:
+    """The backend for this machine. Inside a `with` block its workers stay, ready for the next plan.
+
+    Args:
+        in_process: Train in the caller's process, where a debugger can follow.
+    """
+
     def __init__(self, in_process: bool = False) -> None:
-        """With `in_process`, a lone stack trains in the caller's process, where a debugger can follow it."""
-        self.in_process = in_process
+        self.in_process = in_process or not processes.can_start()
+        self._workers: dict[int, _Worker] = {}
+        self._kept = False
+
+    def __enter__(self) -> Self:
+        self._kept = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kept = False
+        self._kill(self._workers)
+
+    def _kill(self, slots: Iterable[int]) -> None:
+        for slot in list(slots):
+            self._workers.pop(slot).kill()
 
     def resources(self, machine: Machine, cores: int) -> Resources:
         return Resources.here(machine, cores)
 
     def train(self, work: Work) -> None:
-        if self.in_process and len(work.stacks) == 1:
-            seat = Seat(work.threads)
-            fit_or_blame(work.stacks[0], work.sources, work.sweep, seat, work.stop, lambda share: work.show([share]))
-        else:
-            _Pool(work).run()
+        if self.in_process:
+            _train_here(work)
+            return
+        try:
+            _Schedule(work, self._workers).run()
+        finally:
+            self._kill([] if self._kept else self._workers)
 
 
-class _Pool:
-    def __init__(self, work: Work) -> None:
-        self.work = work
-        # A fork starts at once, with Lightning imported and the data loaded. CUDA and macOS do not survive one.
-        forks = sys.platform == "linux" and not work.resources.on_gpu
-        self.context: Any = multiprocessing.get_context("fork" if forks else "forkserver")
-        self.context.set_forkserver_preload([__name__])
-        self.shares = self.context.RawArray("d", len(work.stacks))
+def _train_here(work: Work) -> None:
+    class GivenUp(Stopped):
+        pass
+
+    shares = [0.0] * len(work.stacks)
+
+    def report(share: float) -> None:
+        shares[place] = share
+        work.show(shares)
+        if work.give_up():
+            raise GivenUp(0)
+
+    with suppress(GivenUp):
+        for place, stack in enumerate(work.stacks):  # noqa: B007
+            gpu = work.resources.gpu_of(0)
+            fit_isolating_failures(stack, work.datasets, work.sweep, work.threads, gpu, work.stop, report)
+
+
+class _Schedule:
+    """One plan's stacks, handed out in order to the workers that are free."""
+
+    def __init__(self, work: Work, workers: dict[int, _Worker]) -> None:
+        self.work, self.workers = work, workers
+        self.shares = [0.0] * len(work.stacks)
         self.waiting = deque((place, 1) for place in range(len(work.stacks)))
-        self.running: dict[int, tuple[Any, int, int]] = {}
-        self.trouble: OSError | None = None
+        self.running: dict[int, tuple[int, int]] = {}
+        self.pickled = cache(lambda data: cloudpickle.dumps(work.datasets[data]))
 
     def run(self) -> None:
+        work = self.work
         try:
-            while (self.waiting or self.running) and not (self.work.stop.signal or self.trouble):
-                while self.waiting and self._has_room(self.work.stacks[self.waiting[0][0]]):
+            while (self.waiting or self.running) and not (work.stop.signal or work.give_up()):
+                while self.waiting and self._has_room(work.stacks[self.waiting[0][0]]):
                     self._start(*self.waiting.popleft())
-                wait([process.sentinel for process, _, _ in self.running.values()], timeout=0.2)
-                for seat in [seat for seat, (process, _, _) in self.running.items() if not process.is_alive()]:
-                    self._collect(*self.running.pop(seat))
-                self.work.show(self.shares[:])
+                wait([self.workers[slot].connection for slot in self.running], POLL_SECONDS)
+                for slot in list(self.running):
+                    self._hear(slot)
+                work.show(self.shares)
         finally:
-            for process, _, _ in self.running.values():
-                process.terminate()
-            for process, _, _ in self.running.values():
-                process.join()
-        self.work.stop.check()
-        if self.trouble:
-            raise self.trouble
+            if work.stop.signal or not work.give_up():
+                self._let_save()
+            for slot in self.running:
+                self.workers.pop(slot).kill()
+        work.stop.check()
+
+    def _let_save(self) -> None:
+        """A second Ctrl-C ends the wait."""
+        busy, deadline = [self.workers[slot] for slot in self.running], time.monotonic() + SAVING_SECONDS
+        for worker in busy:
+            worker.send(STOP)
+        while busy and time.monotonic() < deadline and len(self.work.stop.signals) < 2:
+            wait([worker.process.sentinel for worker in busy], POLL_SECONDS)
+            busy = [worker for worker in busy if worker.process.is_alive()]
 
     def _has_room(self, stack: Stack) -> bool:
-        used = sum(self.work.stacks[place].memory for _, place, _ in self.running.values())
+        used = sum(self.work.stacks[place].memory for place, _ in self.running.values())
         resources = self.work.resources
         return not self.running or (len(self.running) < resources.workers and used + stack.memory <= resources.memory)
 
     def _start(self, place: int, attempt: int) -> None:
-        work, stack = self.work, self.work.stacks[place]
-        seat = min(set(range(work.resources.workers)) - self.running.keys())
-        sources = {run.data: work.sources[run.data] for run in stack.runs}
-        arguments = stack, sources, store.Sweep(work.sweep.folder), Seat(work.threads, seat), self.shares, place
-        process = self.context.Process(target=_work, args=arguments)
-        # Held back until the worker has its own handlers, or an early signal would be lost.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, work.stop.numbers)
-        try:
-            process.start()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        self.running[seat] = process, place, attempt
+        slot = min(set(range(self.work.resources.workers)) - self.running.keys())
+        if slot not in self.workers:
+            self.workers[slot] = _Worker()
+        self.workers[slot].assign(self.work.stacks[place], self.work, slot, self.pickled)
+        self.running[slot] = place, attempt
 
-    def _collect(self, process: Any, place: int, attempt: int) -> None:
-        status, sweep = process.exitcode, self.work.sweep
-        process.close()
-        if status == 0:
-            self.shares[place] = 1
-        elif SYSTEM_ERROR < status < 128:
-            self.trouble = OSError(status - SYSTEM_ERROR, os.strerror(status - SYSTEM_ERROR), str(sweep.folder))
-        elif attempt < ATTEMPTS or self.work.stop.signal:
+    def _hear(self, slot: int) -> None:
+        worker, place = self.workers[slot], self.running[slot][0]
+        try:
+            messages = []
+            while worker.connection.poll():
+                messages.append(worker.connection.recv())
+        except (EOFError, OSError):
+            worker.process.join(SAVING_SECONDS)
+        for message in messages:
+            self.shares[place] = message if isinstance(message, float) else 1.0
+            if not isinstance(message, float):
+                del self.running[slot]
+                if message:
+                    raise message
+                return
+        patience = self.work.stacks[place].runs[0].machine.stall_seconds
+        if (status := worker.process.exitcode) is not None:
+            self._lose(slot, f"was killed by signal {-status}" if status < 0 else f"exited with status {status}")
+        elif worker.idle_seconds() > patience:
+            self._lose(slot, f"hung: it did nothing for trainer.stall_seconds={patience:g}")
+
+    def _lose(self, slot: int, cause: str) -> None:
+        self.workers.pop(slot).kill()
+        place, attempt = self.running.pop(slot)
+        if attempt < ATTEMPTS or self.work.stop.signal:
             self.waiting.appendleft((place, attempt + 1))
-        else:
-            cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-            for run in self.work.stacks[place].runs:
-                if not sweep.is_finished(run.name):
-                    write_failure(sweep, run, f"Its worker {cause}, on each of {ATTEMPTS} attempts.\n")
+            return
+        for run in self.work.stacks[place].runs:
+            write_failure(self.work.sweep, run, f"Its worker {cause}, on each of {ATTEMPTS} attempts.\n")

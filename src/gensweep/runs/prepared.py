@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gensweep.data.columns import modelled
 from gensweep.data.dataset import Dataset
 from gensweep.data.units import Units
-from gensweep.files import cache_folder
+from gensweep.files import cache_folder, fingerprint
 from gensweep.metrics.digits import DigitClassifier
 from gensweep.metrics.fit import p_values
 from gensweep.metrics.kl import Reference, kl_floor
@@ -19,12 +19,18 @@ T = TypeVar("T")
 
 CURVE_ROWS = 400
 """Validation rows behind the KL curve. The closing `val_kl` uses them all."""
-LAW_LEVELS = np.arange(1, 2000) / 2000
 
 
-class Source:
-    def __init__(self, dataset: Dataset) -> None:
+class PreparedData:
+    """
+    Args:
+        path: The file that the dataset was read from, if any. Runs keep its fingerprint.
+    """
+
+    def __init__(self, dataset: Dataset, path: Any = None) -> None:
         self.dataset = dataset
+        named = isinstance(path, str | Path) and Path(path).expanduser().is_file()
+        self.file = fingerprint(Path(path).expanduser()) if named else None
         self._known: dict[Any, Any] = {}
 
     def once(self, key: Any, make: Callable[[], T]) -> T:
@@ -39,13 +45,19 @@ class Source:
         """Where the split has more rows than the estimator takes, each redraw gets other rows."""
         rows = getattr(self.dataset, split)
         parts = max(1, len(rows) // scoring.rows)
-        return self.once((split, scoring, redraw % parts), lambda: Reference(rows[redraw % parts :: parts], scoring))
+        return self.once(
+            (split, scoring, redraw % parts),
+            lambda: Reference(self.dataset.for_kl(rows[redraw % parts :: parts]), scoring),
+        )
 
     def curve_reference(self, scoring: Scoring) -> Reference:
         return self.reference("validation", replace(scoring, rows=max(scoring.k + 1, min(scoring.rows, CURVE_ROWS))))
 
     def floor(self, scoring: Scoring) -> float:
-        return self.once(("floor", scoring), lambda: kl_floor(self.dataset.train, len(self.dataset.test), scoring))
+        return self.once(
+            ("floor", scoring),
+            lambda: kl_floor(self.dataset.for_kl(self.dataset.train), len(self.dataset.test), scoring),
+        )
 
     def classifier(self) -> DigitClassifier | None:
         dataset = self.dataset
@@ -65,19 +77,3 @@ class Source:
         self.classifier()
         if self.dataset.law is not None:
             self.once("null laws", lambda: p_values(np.linspace(0, 1, 1000), self.dataset.law))
-
-    def names(self) -> list[str]:
-        return [column.name for column in modelled(self.dataset.columns)] or [
-            f"x{j + 1}" for j in range(self.dataset.dim)
-        ]
-
-    def for_reports(self) -> dict[str, np.ndarray]:
-        dataset = self.dataset
-        kept = {"test": dataset.test[: 100 if dataset.image else 2000], "names": np.array(self.names())}
-        if dataset.image:
-            kept["image"] = np.array(dataset.image)
-        if dataset.law is not None:
-            # SciPy inverts a law without a quantile function point by point, which takes seconds.
-            x = np.linspace(dataset.law.ppf(1e-5), dataset.law.ppf(1 - 1e-5), 20_001)
-            kept["law"] = np.stack([LAW_LEVELS, np.interp(LAW_LEVELS, dataset.law.cdf(x), x)])
-        return kept

@@ -12,8 +12,8 @@ from gensweep.metrics import description_length
 from gensweep.metrics.diagnosis import diagnose, out_of_reach
 from gensweep.metrics.digits import classifier_score, frechet_distance
 from gensweep.metrics.fit import LEVEL, TESTS, p_values
+from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run, build
-from gensweep.runs.source import Source
 from gensweep.trained import Trained
 
 Scores = dict[str, Any]
@@ -23,13 +23,15 @@ POOR_KL = 0.25
 IMAGES = 2000
 
 
-def _kl_and_mdl(run: Run, source: Source, draw: Callable[[int], np.ndarray], parameters: int) -> Scores:
-    scoring, dataset = run.scoring, source.dataset
-    floor = source.floor(scoring)
+def _kl_and_mdl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarray], parameters: int) -> Scores:
+    scoring, dataset = run.scoring, prepared.dataset
+    floor = prepared.floor(scoring)
     scores: Scores = {}
     for prefix, split in (("val_", "validation"), ("", "test")):
         n = scoring.samples_for(len(getattr(dataset, split)))
-        estimates = [source.reference(split, scoring, k).divergence(draw(n)) for k in range(scoring.redraws)]
+        estimates = [
+            prepared.reference(split, scoring, k).divergence(dataset.for_kl(draw(n))) for k in range(scoring.redraws)
+        ]
         kl = float(np.mean([estimate.value for estimate in estimates]))
         error = max(abs(kl), floor) if scoring.floored else abs(kl)
         scores |= {f"{prefix}kl": kl, f"{prefix}mdl": description_length(error, len(dataset.test), run.dim, parameters)}
@@ -54,12 +56,12 @@ def _tests_of_fit(dataset: Dataset, draw: Callable[[int], np.ndarray], seed: int
     return scores
 
 
-def _digit_scores(source: Source, samples: np.ndarray) -> Scores:
-    if (classifier := source.classifier()) is None:
+def _digit_scores(prepared: PreparedData, samples: np.ndarray) -> Scores:
+    if (classifier := prepared.classifier()) is None:
         return {}
     features, probabilities = classifier.read(samples)
-    real = source.once(
-        "features", lambda: [classifier.read(r)[0] for r in (source.dataset.validation, source.dataset.test)]
+    real = prepared.once(
+        "features", lambda: [classifier.read(r)[0] for r in (prepared.dataset.validation, prepared.dataset.test)]
     )
     return {
         "val_digit_frechet": frechet_distance(real[0], features),
@@ -84,9 +86,9 @@ def _likelihood(model: Trained, dataset: Dataset) -> Scores:
     }
 
 
-def score(run: Run, source: Source, model: Trained, parameters: int) -> tuple[Scores, np.ndarray]:
+def score(run: Run, prepared: PreparedData, model: Trained, parameters: int) -> tuple[Scores, np.ndarray]:
     """The scores, and some samples for a picture. Raises `FloatingPointError` if the samples are not finite."""
-    dataset = source.dataset
+    dataset = prepared.dataset
     drawn: list[np.ndarray] = []
 
     def draw(n: int) -> np.ndarray:
@@ -95,35 +97,40 @@ def score(run: Run, source: Source, model: Trained, parameters: int) -> tuple[Sc
         drawn.append(rows[:2000])
         return rows
 
-    scores = _kl_and_mdl(run, source, draw, parameters)
+    scores = _kl_and_mdl(run, prepared, draw, parameters)
     if model.sampler.has_density():
         scores |= _likelihood(model, dataset)
     if dataset.law is not None:
         scores |= _tests_of_fit(dataset, draw, run.seed)
     if dataset.image:
-        scores |= _digit_scores(source, draw(IMAGES))
+        scores |= _digit_scores(prepared, draw(IMAGES))
     for metric in run.job.config["metrics"].values():
         measured = build(metric, dataset=dataset, draw=draw)
         scores |= {name: value if np.ndim(value) else float(value) for name, value in measured.items()}
     return scores, drawn[0]
 
 
-def unreachable(source: Source, scaling: str, bounds: tuple[float, float]) -> str | None:
+def unreachable(prepared: PreparedData, scaling: str, bounds: tuple[float, float]) -> str | None:
     def check() -> str | None:
-        return out_of_reach(source.units(scaling).scaling.forward(source.dataset.train[:2000]), bounds)
+        return out_of_reach(prepared.units(scaling).scaling.forward(prepared.dataset.train[:2000]), bounds)
 
-    return None if math.isinf(bounds[1]) else source.once(("reach", scaling, bounds), check)
+    return None if math.isinf(bounds[1]) else prepared.once(("reach", scaling, bounds), check)
 
 
 def diagnosis(
-    run: Run, source: Source, bounds: tuple[float, float], scores: Scores, samples: np.ndarray, curve: Sequence[float]
+    run: Run,
+    prepared: PreparedData,
+    bounds: tuple[float, float],
+    scores: Scores,
+    samples: np.ndarray,
+    curve: Sequence[float],
 ) -> str | None:
     """A run has failed if a test of fit rejects it or, without a known law, if its KL is clearly above zero."""
-    dataset = source.dataset
+    dataset = prepared.dataset
     if dataset.law is not None:
         failed = any(scores.get(f"accepts_{test}", 1) <= 0.5 for test in TESTS)
     else:  # Nearest neighbours say little about images.
         failed = not dataset.image and not abs(scores["val_kl"]) <= max(POOR_KL, 2 * scores["kl_floor"])
     if not failed:
         return None
-    return unreachable(source, run.scaling, bounds) or diagnose(dataset.validation[:1000], samples, curve)
+    return unreachable(prepared, run.scaling, bounds) or diagnose(dataset.validation[:1000], samples, curve)

@@ -67,12 +67,14 @@ class Machine:
     most_members: int | None
     memory_gb: float | None
     checkpoint_seconds: float
+    stall_seconds: float
     checks: int
 
     def __post_init__(self) -> None:
         one_of("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu", "cuda"))
         one_of("trainer.precision", self.precision, ("32-true", "64-true", "bf16-mixed"))
         positive("trainer.checkpoint_seconds", self.checkpoint_seconds)
+        positive("trainer.stall_seconds", self.stall_seconds)
         whole("trainer.checks", self.checks, 0)
         if self.most_members is not None:
             whole("trainer.most_members", self.most_members)

@@ -17,17 +17,22 @@ class Stopped(BaseException):
 
 class StopFlag:
     def __init__(self, *extra: int) -> None:
-        self.signal = 0
+        self.signals: list[int] = []
         self.numbers = (signal.SIGINT, signal.SIGTERM, *extra)
 
-    def _raise_flag(self, number: int, _: Any) -> None:
-        self.signal = self.signal or number
+    @property
+    def signal(self) -> int:
+        """The first that came, or 0."""
+        return self.signals[0] if self.signals else 0
+
+    def set(self, number: int, _: Any = None) -> None:
+        self.signals.append(number)
 
     def listen(self) -> dict[int, Any]:
         """Return the handlers that were there before."""
         if threading.current_thread() is not threading.main_thread():
             return {}
-        return {number: signal.signal(number, self._raise_flag) for number in self.numbers}
+        return {number: signal.signal(number, self.set) for number in self.numbers}
 
     @contextmanager
     def listening(self) -> Iterator[None]:

@@ -1,41 +1,30 @@
 """The one way from jobs to finished runs, for single runs, launchers and `select` alike."""
 
 import json
-import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
 
-import psutil
-
-from gensweep import store
+from gensweep import files, store
 from gensweep.data.dataset import Dataset
-from gensweep.errors import require, whole
+from gensweep.errors import InputError, require
 from gensweep.runs import checkpoints
+from gensweep.runs.backend import Backend, Work
 from gensweep.runs.compose import Job
-from gensweep.runs.plan import Shape, Stack, model_for, partition, refuse_what_cannot_fit
+from gensweep.runs.machine import arithmetic, cores
+from gensweep.runs.plan import Shape, Stack, partition, refuse_what_cannot_fit
+from gensweep.runs.prepared import PreparedData
 from gensweep.runs.scoring import unreachable
 from gensweep.runs.settings import ABOUT_THE_SWEEP, Run, build, run_of
 from gensweep.runs.signals import StopFlag
-from gensweep.runs.source import Source
-from gensweep.runs.training import arithmetic
-from gensweep.runs.workers import Backend, Work
 
 RESULTS_SECONDS = 20
 
 
-def cores(workers: int | None) -> int:
-    if workers is None:
-        process = psutil.Process()
-        return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    whole("workers", workers)
-    return workers
-
-
-def load_source(config: Mapping[str, object]) -> Source:
+def load_data(config: Mapping[str, object]) -> PreparedData:
     dataset = build(config)
     require(isinstance(dataset, Dataset), f"{config['_target_']} must return a gensweep.data.dataset.Dataset.")
-    return Source(dataset)
+    return PreparedData(dataset, config.get("path"))
 
 
 class Plan:
@@ -47,19 +36,25 @@ class Plan:
     """
 
     def __init__(
-        self, jobs: Sequence[Job], folder: Path, backend: Backend, source: Source | None = None, in_order: bool = False
+        self,
+        jobs: Sequence[Job],
+        sweep: store.Sweep,
+        backend: Backend,
+        prepared: PreparedData | None = None,
+        in_order: bool = False,
     ) -> None:
         """A `source` takes the place of the jobs' own datasets. `in_order` starts the first jobs first."""
-        self.sweep, self.backend = store.Sweep(folder), backend
-        self.sources: dict[str, Source] = {}
+        sweep.check()
+        self.sweep, self.backend = sweep, backend
+        self.datasets: dict[str, PreparedData] = {}
         self.distinct: dict[str, Run] = {}
         self.runs: list[Run] = []
-        loaded: dict[str, Source] = {}
+        loaded: dict[str, PreparedData] = {}
         for job in jobs:
             key = json.dumps(job.config["dataset"], sort_keys=True)
             if key not in loaded:
-                found = source or load_source(job.config["dataset"])
-                loaded[key] = self.sources.setdefault(found.dataset.fingerprint, found)
+                found = prepared or load_data(job.config["dataset"])
+                loaded[key] = self.datasets.setdefault(found.dataset.fingerprint, found)
             run = run_of(job, loaded[key].dataset)
             self.runs.append(self.distinct.setdefault(run.name, run))
         examples = {run.shape: run for run in self.distinct.values()}
@@ -71,12 +66,12 @@ class Plan:
         if in_order:
             self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
         self.stacks = self._remaining()
-        refuse_what_cannot_fit(self.stacks, self.resources, folder)
+        refuse_what_cannot_fit(self.stacks, self.resources, sweep.folder)
 
     def _remaining(self) -> list[Stack]:
         settled = {name for name in self.distinct if self.sweep.is_finished(name)}
         stacks: list[Stack] = []
-        for path in sorted(self.sweep.checkpoints.glob("[!.]*.safetensors")):
+        for path in self.sweep.saved_checkpoints():
             names = (checkpoints.read_notes(path) or {}).get("runs", [])
             if set(names) <= self.distinct.keys() and not set(names) <= settled:
                 runs = tuple(self.distinct[name] for name in names)
@@ -90,72 +85,76 @@ class Plan:
 
     def notes(self) -> Iterable[str]:
         """What was understood of the data, and set-ups that cannot succeed."""
-        notes = [note for source in self.sources.values() for note in source.dataset.notes]
+        notes = [note for prepared in self.datasets.values() for note in prepared.dataset.notes]
+        notes += self.resources.notes
         for run in self.distinct.values():
             shape, choices = self.shapes[run.shape], run.job.choices
             notes += shape.caveats
-            if reason := unreachable(self.sources[run.data], run.scaling, shape.bounds):
+            if reason := unreachable(self.datasets[run.data], run.scaling, shape.bounds):
                 advice = "Use scaling=standard and model.output=linear."
                 notes.append(f"{choices['model']} on {choices['dataset']}: {reason.partition(':')[0]}. {advice}")
         return dict.fromkeys(notes)
 
-    def train(self, show: Callable[[float], None] = lambda share: None, stop: StopFlag | None = None) -> None:
-        """Raises `Stopped` after a signal, once every stack has been saved."""
-        sweep, stop = self.sweep, stop or StopFlag()
+    def train(
+        self, show: Callable[[float], None] = lambda share: None, give_up: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Raises `Stopped` after a signal, once every stack has been saved.
+
+        Args:
+            show: Called now and then with the share that is done.
+            give_up: Once it says yes, workers are killed at once, and the runs that have not ended are forgotten.
+        """
+        sweep, stop = self.sweep, StopFlag()
         with sweep.locked():
-            self.stacks = self._remaining()  # Another sweep may have had the folder since the plan was made.
+            sweep.check()  # Another sweep may have had the folder since the plan was made.
+            self.stacks = self._remaining()
             overridden = (name for run in self.distinct.values() for name in run.job.overridden)
             sweep.announce((name for name in overridden if name not in ABOUT_THE_SWEEP), self.distinct)
             try:
+                self._prepare()
                 if self.stacks:
-                    self._prepare()
                     with stop.listening():
-                        self.backend.train(self._work(stop, show))
+                        self.backend.train(self._work(stop, show, give_up))
+                if given_up := [name for name in self.distinct if not sweep.record(name) and give_up()]:
+                    files.remove(sweep.checkpoint(stack.name) for stack in self.stacks)
+                    sweep.forget(given_up)
                 self._tidy()
             finally:
                 sweep.write_results()
 
     def _prepare(self) -> None:
-        with arithmetic(1):  # OpenMP's threads must not have started when the workers are forked.
-            for run in {(run.data, run.scaling, run.scoring): run for s in self.stacks for run in s.runs}.values():
-                self.sources[run.data].prepare(run)
-                self.sweep.save_data(run.data, **self.sources[run.data].for_reports())
-        if self.runs[0].machine.fused and not self.resources.on_gpu:
-            for stack in {stack.runs[0].shape: stack for stack in self.stacks}.values():
-                model_for([], stack.runs[0]).load_kernels()  # Compiled or loaded once, and not in every worker.
+        for data, prepared in self.datasets.items():
+            self.sweep.save_data(data, prepared.dataset.for_reports)
+        runs = [run for stack in self.stacks for run in stack.runs]
+        for run in runs:
+            self.sweep.reopen(run.name)
+        with arithmetic(1):  # As in the workers, so that sums are rounded alike.
+            for run in {(run.data, run.scaling, run.scoring): run for run in runs}.values():
+                self.datasets[run.data].prepare(run)
 
-    def _work(self, stop: StopFlag, show: Callable[[float], None]) -> Work:
+    def _work(self, stop: StopFlag, show: Callable[[float], None], give_up: Callable[[], bool]) -> Work:
         weights, written = [stack.seconds for stack in self.stacks], time.monotonic()
 
         def on_progress(shares: Sequence[float]) -> None:
             nonlocal written
             show(sum(weight * share for weight, share in zip(weights, shares, strict=True)) / sum(weights))
             if time.monotonic() - written > RESULTS_SECONDS:
-                self.sweep.write_results()
+                # A spreadsheet may hold the file, or have saved it. That is no reason to stop training.
+                with suppress(InputError, PermissionError):
+                    self.sweep.write_results()
                 written = time.monotonic()
 
         threads = max(1, self.cores // len(self._whole))
-        return Work(self.stacks, self.sources, self.sweep, self.resources, threads, stop, on_progress)
+        return Work(self.stacks, self.datasets, self.sweep, self.resources, threads, stop, on_progress, give_up)
 
     def _tidy(self) -> None:
         """Remove what a killed process left. Checkpoints of runs that are still to finish stay."""
-        for stack in self.stacks:
-            for run in stack.runs:
-                for scratch in (self.sweep.runs / run.name).glob(".partial-*"):
-                    scratch.unlink()
-        for path in list(self.sweep.checkpoints.glob("*")):
-            if all(map(self.sweep.is_finished, (checkpoints.read_notes(path) or {}).get("runs", []))):
-                path.unlink()
-        if not any(self.sweep.checkpoints.glob("*")):
-            shutil.rmtree(self.sweep.checkpoints, ignore_errors=True)
-
-    def withdraw(self) -> None:
-        """Give up the runs that have not ended."""
-        with self.sweep.locked():
-            for stack in self.stacks:
-                self.sweep.checkpoint(stack.name).unlink(missing_ok=True)
-            self.sweep.forget([name for name in self.distinct if not self.sweep.record(name)])
-            self._tidy()
+        sweep = self.sweep
+        for folder in (sweep.checkpoints, *(sweep.runs / run.name for stack in self.stacks for run in stack.runs)):
+            files.remove(files.matching(folder, files.SCRATCH))
+        saved = {path: checkpoints.read_notes(path) for path in sweep.saved_checkpoints()}
+        spent = (path for path, notes in saved.items() if notes and all(map(sweep.is_finished, notes["runs"])))
+        files.remove(spent, then_if_empty=sweep.checkpoints)
 
     def records(self) -> list[store.Record]:
         """One for each job, in their order, once the plan has been trained."""

@@ -7,6 +7,9 @@ from gensweep.errors import whole
 from gensweep.samplers.coupling import CouplingFlow
 from gensweep.stack.mlp import MLP
 
+SLOPE = 1e-3
+"""The least slope of a spline. zuko's default depends on its version, and a stored density must not."""
+
 
 class SplineLayer(nn.Module):
     """Each changed column goes through a monotone rational-quadratic spline on [-5, 5], whose knots a network sets."""
@@ -18,7 +21,7 @@ class SplineLayer(nn.Module):
 
     def _spline(self, given: Tensor) -> MonotonicRQSTransform:
         knots = self.knots(given).squeeze(1).unflatten(1, (-1, sum(self.parts))).mT
-        return MonotonicRQSTransform(*knots.split(self.parts, dim=-1))
+        return MonotonicRQSTransform(*knots.split(self.parts, dim=-1), slope=SLOPE)
 
     def forward(self, x: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
         return self._spline(given).call_and_ladj(x)

@@ -1,12 +1,10 @@
-"""What a sweep and its runs look like on disk. docs/sweeps.md describes the format."""
+"""A sweep's folder."""
 
 import csv
 import io
-import json
-import math
-import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,82 +13,48 @@ from filelock import FileLock, Timeout
 
 from gensweep import files
 from gensweep.errors import InputError, require
+from gensweep.store import records
+from gensweep.store.ownership import PRIVATE, Ownership
+from gensweep.store.records import LEADING, RECORD, RUN_FILES, SCORES, Damaged, Record
 
-FORMAT = 1
-
-RECORD = "run.json"
-"""Written last: a run is finished once it has one."""
-CONFIG = "config.yaml"
-WEIGHTS = "weights.safetensors"
-PICTURE = "samples.png"
-ARRAYS = "arrays.npz"
-TRACEBACK = "error.txt"
-
-LEADING = ("model", "dataset", "size", "seed", "recipe", "lr.level", "lr.ratio", "steps")
-SCORES = ("parameters", "dim", "n_test", "val_kl", "kl", "kl_se", "kl_floor", "val_mdl", "mdl")
-
-Record = dict[str, Any]
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    files.write(path, json.dumps(_finite({"format": FORMAT, **content}), separators=(",", ":")))
-
-
-def read_json(path: Path) -> Record:
-    try:
-        content = json.loads(path.read_bytes())
-        version = int(content["format"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it, and run the sweep again.") from error
-    require(version <= FORMAT, f"{path} has format {version}, from a newer gensweep. This one reads up to {FORMAT}.")
-    return content
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with files.replacing(path) as scratch:
-        np.savez(scratch, **arrays)
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)
-
-
-def validation_error(scores: Mapping[str, Any]) -> float:
-    """What runs are ranked by. An estimate below zero is as far from right as one above it."""
-    value = scores.get("val_kl")
-    return math.inf if value is None or math.isnan(value) else abs(value)
-
-
-def inert(cell: Any) -> Any:
-    """Keep a spreadsheet from reading text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+MANIFEST, RESULTS, SELECTION, REPORT = "sweep.json", "results.csv", "selection.json", "report.html"
+BEST = [f"best/{name}" for name in RUN_FILES]
 
 
 class Sweep:
-    """A sweep's folder. A single run is a sweep of one."""
+    """A sweep's folder. A single run is a sweep of one.
 
-    def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder)
-        self.runs, self.checkpoints = self.folder / "runs", self.folder / "checkpoints"
-        self.manifest, self.results = self.folder / "sweep.json", self.folder / "results.csv"
-        self.selection = self.folder / "selection.json"
+    Args:
+        study: What `select` is asked to do here. A folder holds one study, or else any number of sweeps.
+    """
+
+    def __init__(self, folder: Path | str, study: Mapping[str, Any] | None = None) -> None:
+        self.folder, self.study = Path(folder), study
+        self.runs, self.checkpoints, self.best = (self.folder / name for name in ("runs", "checkpoints", "best"))
+        self.manifest, self.results, self.selection = (self.folder / name for name in (MANIFEST, RESULTS, SELECTION))
+        self._ownership = Ownership(self.folder)
         self._finished: dict[str, Record] = {}
 
+    def check(self) -> None:
+        """Refuse a folder in which training would replace somebody else's files, or mix two studies."""
+        self._ownership.check([MANIFEST, RESULTS, *([SELECTION, REPORT, *BEST] if self.study else [])])
+        if self.manifest.exists():
+            known = self.describe()
+            theirs = known.get("study") or (known["format"] == 1 and self.selection.exists()) or None
+            kind = (
+                "a sweep"
+                if theirs is None
+                else "a study of another table, or with other options"
+                if self.study
+                else "a study"
+            )
+            require(theirs == self.study, f"{self.folder} already holds {kind}. Choose another folder.")
+
     @contextmanager
-    def locked(self, patience: float = 5) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
+    def locked(self, name: str = "sweep", patience: float = 5) -> Iterator[None]:
+        self._ownership.claim()
         try:
-            lock = FileLock(self.folder / ".lock").acquire(timeout=patience)
+            lock = FileLock(self.folder / PRIVATE / f"{name}.lock").acquire(timeout=patience)
         except Timeout:
             raise InputError(
                 f"Another sweep is writing to {self.folder}. Wait for it, or use another folder."
@@ -100,36 +64,57 @@ class Sweep:
 
     def describe(self) -> Record:
         """The settings that have been overridden, and the runs that have been asked for."""
-        return read_json(self.manifest) if self.manifest.exists() else {"settings": [], "runs": []}
+        return records.read_json(self.manifest) if self.manifest.exists() else {"settings": [], "runs": []}
 
     def announce(self, settings: Iterable[str], runs: Iterable[str]) -> None:
         known = self.describe()
         asked = {"settings": settings, "runs": runs}
-        write_json(self.manifest, {key: list(dict.fromkeys([*known[key], *new])) for key, new in asked.items()})
+        known |= {key: list(dict.fromkeys([*known[key], *new])) for key, new in asked.items()}
+        self._ownership.publish({MANIFEST: records.as_json(known | {"study": self.study})})
 
     def forget(self, runs: Collection[str]) -> None:
         known = self.describe()
-        write_json(self.manifest, known | {"runs": [name for name in known["runs"] if name not in runs]})
-        for name in runs:
-            shutil.rmtree(self.runs / name, ignore_errors=True)
+        known["runs"] = [name for name in known["runs"] if name not in runs]
+        self._ownership.publish({MANIFEST: records.as_json(known)})
+        for folder in (self.runs / name for name in runs):
+            files.remove(files.matching(folder, *map(re.escape, RUN_FILES), records.EVENTS, files.SCRATCH), folder)
 
     def checkpoint(self, stack: str) -> Path:
         return self.checkpoints / f"{stack}.safetensors"
 
+    def saved_checkpoints(self) -> list[Path]:
+        return files.matching(self.checkpoints, r"[0-9a-f]{12}\.safetensors")
+
     def record(self, name: str) -> Record | None:
+        """None unless the run has ended, and its files are whole."""
         if name not in self._finished:
-            if not (self.runs / name / RECORD).exists():
+            try:
+                record = records.read_json(self.runs / name / RECORD)
+            except (FileNotFoundError, Damaged):
                 return None
-            record = read_json(self.runs / name / RECORD)
             record.pop("curves", None)  # They are most of it, and thousands of records may be held.
             if record["status"] == "failed":
                 return record
+            if record["status"] == "ok" and not records.has_weights(self.runs / name):
+                return None
             self._finished[name] = record
         return self._finished[name]
 
     def is_finished(self, name: str) -> bool:
         """A failed run is tried again."""
         return self.record(name) is not None and name in self._finished
+
+    def reopen(self, name: str) -> None:
+        """Before another attempt at a run, remove the record of the last, which must not pass for the new one's."""
+        if (self.runs / name / RECORD).exists() and not self.is_finished(name):
+            files.remove([self.runs / name / RECORD])
+
+    def write_failure(self, name: str, record: Record, text: str) -> None:
+        """Unless the run has a record. On NFS only the server knows that, and an exclusive create asks it."""
+        (self.runs / name).mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), (self.runs / name / RECORD).open("xb") as file:
+            files.write(self.runs / name / records.TRACEBACK, text)
+            file.write(records.as_json(record))
 
     def rows(self) -> list[Record]:
         """A row for each run that has ended."""
@@ -148,16 +133,31 @@ class Sweep:
     def write_results(self) -> None:
         rows, text = self.rows(), io.StringIO()
         columns = dict.fromkeys(key for row in rows for key in row) or ("run", "status", *LEADING, *SCORES)
-        writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: inert(cell) for key, cell in row.items()} for row in rows)
-        files.write(self.results, text.getvalue())
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerows(map(records.inert, cells) for cells in (columns, *(map(row.get, columns) for row in rows)))
+        self._ownership.publish({RESULTS: text.getvalue().encode()})
 
-    def save_data(self, data: str, **arrays: np.ndarray) -> None:
+    def write_report(self, page: str, parts: Mapping[str, bytes]) -> Path:
+        """The page, and its tables and figures. Those of an earlier report go."""
+        contents = {f"report/{name}": content for name, content in parts.items()}
+        self._ownership.publish(contents | {REPORT: page.encode()})
+        earlier = (f"report/{path.name}" for path in files.matching(self.folder / "report", ".*"))
+        self._ownership.retract(name for name in earlier if name not in contents)
+        return self.folder / REPORT
+
+    def write_selection(self, best: str, selection: Mapping[str, Any]) -> None:
+        """`select`'s verdict, and a copy of the run that it recommends."""
+        originals = (self.runs / best / name for name in RUN_FILES)
+        copies = {f"best/{path.name}": path.read_bytes() for path in originals if path.exists()}
+        self._ownership.publish(copies | {SELECTION: records.as_json({"best": best, **selection})})
+        self._ownership.retract(name for name in BEST if name not in copies)
+
+    def save_data(self, data: str, make: Callable[[], Mapping[str, np.ndarray]]) -> None:
         """Keep what a report needs of a dataset, so that it never opens the user's file."""
-        path = self.folder / "data" / f"{data}.npz"
-        if not path.exists():
-            write_arrays(path, arrays)
+        try:
+            self.data(data)
+        except Damaged:
+            records.write_arrays(self.folder / "data" / f"{data}.npz", make())
 
     def data(self, data: str) -> Mapping[str, np.ndarray]:
-        return read_arrays(self.folder / "data" / f"{data}.npz")
+        return records.read_arrays(self.folder / "data" / f"{data}.npz")

@@ -1,21 +1,18 @@
 """Spending a time budget on candidates: many short runs first, then long runs of those that still have a chance."""
 
 import math
-import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from gensweep import store
 from gensweep.runs.compose import Job, compose_jobs
 from gensweep.runs.plan import MOST_ROWS_AT_ONCE, Shape
+from gensweep.runs.pool import Local
+from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import run_of
-from gensweep.runs.signals import StopFlag, Stopped
-from gensweep.runs.source import Source
 from gensweep.runs.sweep import Plan
-from gensweep.runs.workers import Local
 from gensweep.study.judging import Judgement, is_worse, tied_with_best
 
 FIRST_STEPS = {"gmm": 1, "flow_matching": 4000, "spline": 500, "realnvp": 1000, "gan": 6000}
@@ -47,7 +44,6 @@ MOST_EPOCHS = 2000
 HOPELESS_LEVEL = 1e-4
 EM_PASSES = 100
 """What fitting a mixture costs, in the steps of `Shape`'s rough clock."""
-OUT_OF_TIME = signal.SIGALRM
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +78,10 @@ class Race:
         tick: Called now and then.
     """
 
-    source: Source
+    prepared: PreparedData
     described: dict[str, Any]
-    folder: Path
+    sweep: store.Sweep
+    backend: Local
     deadline: float
     seed: int
     workers: int
@@ -92,7 +89,7 @@ class Race:
 
     def _jobs(self, entries: Sequence[tuple[str, int, int]]) -> list[Job]:
         shared = ["dataset=table", "+metrics=judge", f"seed={self.seed}", f"workers={self.workers}", "trainer.checks=0"]
-        own = FOR_FEW_ROWS if len(self.source.dataset.train) < FEW_ROWS else {}
+        own = FOR_FEW_ROWS if len(self.prepared.dataset.train) < FEW_ROWS else {}
         jobs = compose_jobs(
             [[f"model={m}", f"size={size}", f"steps={steps}", *own.get(m, ()), *shared] for m, size, steps in entries]
         )
@@ -102,20 +99,14 @@ class Race:
         ]
 
     def _round(self, jobs: Sequence[Job], until: float, patient: bool = False) -> list[Candidate]:
-        """Train until the time is up. If `patient`, go on until at least one run has finished."""
-        plan, stop = Plan(jobs, self.folder, Local(), self.source, in_order=True), StopFlag()
+        """Train until the time is up. If `patient`, go on until one run has finished, or until the deadline."""
+        plan = Plan(jobs, self.sweep, self.backend, self.prepared, in_order=True)
 
-        def watch(share: float) -> None:
-            self.tick()
-            if time.monotonic() > until and (not patient or any(map(plan.sweep.is_finished, plan.distinct))):
-                stop.signal = stop.signal or OUT_OF_TIME
+        def out_of_time() -> bool:
+            waiting = patient and not any(map(plan.sweep.is_finished, plan.distinct))
+            return time.monotonic() > (self.deadline if waiting else until)
 
-        try:
-            plan.train(watch, stop)
-        except Stopped as stopped:
-            if stopped.number != OUT_OF_TIME:
-                raise
-            plan.withdraw()
+        plan.train(lambda share: self.tick(), out_of_time)
         return [
             Candidate(
                 record["settings"]["model"],
@@ -135,7 +126,7 @@ class Race:
 
     def _is_feasible(self, job: Job, seconds: float) -> bool:
         """A mixture's fit cannot be stopped halfway, and each of its components needs rows."""
-        run, rows = run_of(job, self.source.dataset), len(self.source.dataset.train)
+        run, rows = run_of(job, self.prepared.dataset), len(self.prepared.dataset.train)
         if run.batch_size or run.model["components"] == 1:
             return True
         fit = EM_PASSES * Shape.of(run).member_seconds * min(1, rows / MOST_ROWS_AT_ONCE)
@@ -155,7 +146,7 @@ class Race:
         return [*growing[:2], *hopeful]
 
     def _most_steps(self) -> int:
-        return max(4000, MOST_EPOCHS * len(self.source.dataset.train) // 256)
+        return max(4000, MOST_EPOCHS * len(self.prepared.dataset.train) // 256)
 
     def run(self, models: Sequence[str]) -> list[Candidate]:
         seconds = FIRST_SHARE * (self.deadline - time.monotonic())

@@ -1,6 +1,5 @@
 """`gensweep select`: the smallest model that fits a table, and whether to trust it."""
 
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from rich.table import Table
 from gensweep import store
 from gensweep.data.table import table
 from gensweep.errors import one_of, positive, require, whole
+from gensweep.runs import processes
 from gensweep.study.comparison import Comparison, compare_rows
 from gensweep.study.judging import COPY_ROWS, category_flags
 from gensweep.trained import Trained, load
@@ -46,14 +46,6 @@ class Selection:
 
     def sample(self, n: int, seed: int = 0) -> Any:
         return self.best.sample(n, seed)
-
-
-def _install_best(sweep: store.Sweep, run: str) -> None:
-    best, scratch = sweep.folder / "best", sweep.folder / ".partial-best"
-    shutil.rmtree(scratch, ignore_errors=True)
-    shutil.copytree(sweep.runs / run, scratch, ignore=shutil.ignore_patterns("events.*"))
-    shutil.rmtree(best, ignore_errors=True)
-    scratch.rename(best)
 
 
 def _summary(candidates: Sequence[Any], ties: Sequence[Any], by_mdl: Any) -> tuple[Table, list[str]]:
@@ -92,33 +84,36 @@ def select(
     started = time.monotonic()
     positive("budget", budget)
     whole("seed", seed, 0)
+    processes.warm_up()
     dataset = table(data, seed, **options)
 
     # Imported late: they bring in Lightning, and a file that is refused should not have to wait for it.
     from gensweep.report.page import write_report
     from gensweep.runs import console
+    from gensweep.runs.machine import cores
+    from gensweep.runs.pool import Local
+    from gensweep.runs.prepared import PreparedData
     from gensweep.runs.signals import Stopped
-    from gensweep.runs.source import Source
-    from gensweep.runs.sweep import cores
     from gensweep.study.race import FIRST_STEPS, Race, tied
 
     for model in models or ():
         one_of("A model", model, FIRST_STEPS)
-    sweep = store.Sweep(output or Path("outputs", datetime.now().strftime("%Y-%m-%d/%H-%M-%S-%f")))
-    ours = not (sweep.folder / "best").exists() or (sweep.folder / "best" / store.RECORD).exists()
-    require(ours, f"{sweep.folder / 'best'} exists and is not a run. Choose another folder.")
+    study = {"data": dataset.fingerprint, "seed": seed, "models": sorted(set(models or FIRST_STEPS))}
+    sweep = store.Sweep(output or Path("outputs", datetime.now().strftime("%Y-%m-%d/%H-%M-%S-%f")), study)
+    sweep.check()
     screen = console.terminal()
     screen.quiet = not verbose
     screen.print("\n".join(dataset.notes))
 
-    source = Source(dataset)
+    prepared = PreparedData(dataset, data)
     described = {"path": str(data) if isinstance(data, str | Path) else None, "seed": seed, **options}
     deadline = started + budget - min(CLOSING_SECONDS, budget / 4)
-    with console.progress_bar("Budget", hidden=not verbose) as show:
+    with console.progress_bar("Budget", hidden=not verbose) as show, Local() as backend:
         race = Race(
-            source,
+            prepared,
             described,
-            sweep.folder,
+            sweep,
+            backend,
             deadline,
             seed,
             cores(workers),
@@ -128,7 +123,8 @@ def select(
             candidates = race.run(models or list(FIRST_STEPS))
         except Stopped:
             raise KeyboardInterrupt from None
-    require(candidates, f"No candidate could be trained. {sweep.results} gives the reasons.")
+    cause = f"{sweep.results} gives the reasons" if sweep.rows() else f"A budget of {budget:g} s is too short for it"
+    require(candidates, f"No candidate could be trained on this table. {cause}.")
 
     ties = tied(candidates)
     by_mdl = min(
@@ -137,17 +133,16 @@ def select(
     best = load(sweep.runs / ties[0].run)
     samples = best.rows(max(2000, len(dataset.test)), seed)
     comparison = compare_rows(
-        dataset.test, samples, source.names(), category_flags(dataset), seed, dataset.train[:COPY_ROWS]
+        dataset.test, samples, dataset.names, category_flags(dataset), seed, dataset.train[:COPY_ROWS]
     )
     ranking, lines = _summary(candidates, ties, by_mdl)
     lines.append(f"On {len(dataset.test):,} untouched test rows: {comparison.headline()}")
     if comparison.copying.flagged:
         lines.append("It copies its training rows. Do not share its samples in place of the data.")
     with sweep.locked():
-        _install_best(sweep, ties[0].run)
-        runs = {"best": ties[0].run, "tied": [c.run for c in ties], "mdl_pick": by_mdl.run}
-        store.write_json(
-            sweep.selection, runs | {"summary": lines, "table": dataset.notes, "test": comparison.as_dict()}
+        runs = {"tied": [c.run for c in ties], "mdl_pick": by_mdl.run}
+        sweep.write_selection(
+            ties[0].run, runs | {"summary": lines, "table": dataset.notes, "test": comparison.as_dict()}
         )
     report = write_report(sweep.folder)
     screen.print("", ranking, "", *lines, f"Model:  {sweep.folder / 'best'}", f"Report: {report}", sep="\n")
