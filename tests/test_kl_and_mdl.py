@@ -8,11 +8,12 @@ from scipy.spatial.distance import cdist
 
 from gensweep.errors import InputError
 from gensweep.metrics import THESIS, Estimator, description_length, kl_divergence, kl_floor
-from gensweep.metrics.neighbours import kth_distance
+from gensweep.metrics.kl import Reference
+from gensweep.metrics.neighbours import balls, intrinsic_dimension, kth_distance
 
 
-def kl(*arguments):
-    return float(kl_divergence(*arguments))
+def kl(data, samples, estimator=None):
+    return Reference(data, estimator or Estimator(rows=10_000)).divergence(samples, error=False).value
 
 
 @pytest.mark.parametrize(
@@ -45,6 +46,10 @@ def test_description_length_gives_the_thesiss_printed_cells(error, n, dim, param
 def test_neighbours_are_exact_in_any_dimension_and_at_any_offset(dim, k, offset, seed):
     queries, points = np.random.default_rng(seed).normal(offset, 1, (2, 60, dim))
     np.testing.assert_allclose(kth_distance(queries, points, k), np.sort(cdist(queries, points))[:, k - 1], rtol=1e-6)
+    radius, beyond, inside = balls(queries, points, k)
+    np.testing.assert_allclose([radius, beyond], np.sort(cdist(queries, points))[:, [k - 1, k]].T, rtol=1e-6)
+    held = np.argsort(cdist(queries, points))[:, :k]
+    assert sorted(np.bincount(inside.ravel(), minlength=60)) == sorted(np.bincount(held.ravel(), minlength=60))
 
 
 def test_the_thesiss_setting_is_its_equation(rng):
@@ -62,15 +67,66 @@ def test_kl_is_near_the_closed_form_for_gaussians(rng, dim, shift, sd):
     assert kl(rng.normal(size=(5000, dim)), samples) == pytest.approx(true, abs=0.03 + 0.1 * true)
 
 
-def test_on_an_exact_model_the_default_halves_the_error_and_knows_its_error(rng):
+def test_on_an_exact_model_the_default_halves_the_error_and_stays_below_its_floor(rng):
     draws = [rng.normal(size=(6000, 2)) for _ in range(60)]
-    ours = [kl_divergence(rows[:2000], rows[2000:]) for rows in draws]
-    error = np.sqrt(np.mean([estimate.value**2 for estimate in ours]))
+    ours = [kl(rows[:2000], rows[2000:]) for rows in draws]
+    error = np.sqrt(np.mean(np.square(ours)))
     assert error <= np.sqrt(np.mean([kl(rows[:2000], rows[2000:4000], THESIS) ** 2 for rows in draws])) / 2
-    assert np.mean([estimate.standard_error for estimate in ours]) == pytest.approx(error, rel=0.35)
     floor = kl_floor(rng.normal(size=(10_000, 2)), 2000, Estimator())
-    assert np.mean([abs(estimate.value) < floor for estimate in ours]) >= 0.85
+    assert np.mean(np.abs(ours) < floor) >= 0.85
     assert floor < 4 * error
+
+
+@pytest.mark.parametrize(
+    ("dim", "df", "shift", "width", "estimator", "draws"),
+    [
+        (1, 1e6, 1, 1, Estimator(), 1),
+        (2, 1e6, 0, 1, Estimator(), 1),
+        (2, 1, 0, 1, Estimator(), 1),
+        (2, 1e6, 4, 1, Estimator(), 1),
+        (2, 1e6, 0, 1, THESIS, 5),
+        (10, 3, 0, 1, Estimator(), 1),
+        (16, 1e6, 0, 1, Estimator(), 1),
+        (16, 1e6, 0, 1.3, Estimator(), 1),
+    ],
+)
+def test_the_standard_error_is_the_spread_over_fresh_draws(rng, monkeypatch, dim, df, shift, width, estimator, draws):
+    monkeypatch.setattr("gensweep.metrics.kl.HALVINGS", 4)  # Their noise averages out over the repeats.
+    estimates = [
+        Reference(rng.standard_t(df, (150, dim)), estimator).divergence(
+            *(shift + width * rng.standard_t(df, (draws, 150 * estimator.samples_per_row, dim)))
+        )
+        for _ in range(120)
+    ]
+    stated = np.sqrt(np.mean([estimate.standard_error**2 for estimate in estimates]))
+    assert 0.75 < np.std([estimate.value for estimate in estimates]) / stated < 1.3
+
+
+def test_no_error_is_stated_for_few_rows_or_many_columns(rng):
+    for shape in ((30, 2), (200, 64)):
+        estimate = kl_divergence(rng.normal(size=shape), rng.normal(size=shape))
+        assert math.isnan(estimate.standard_error)
+        assert str(estimate) == f"{estimate.value:.3f}"
+    data, samples = rng.normal(size=(2, 200, 2))
+    estimate = kl_divergence(data, samples)
+    assert str(estimate) == f"{kl(data, samples):.3f} ± {estimate.standard_error:.3f}"
+
+
+@pytest.mark.parametrize("decided", [lambda x, y: x, lambda x, y: 3 * x - y, lambda x, y: np.exp(x / 2) + y**2 / 4])
+def test_a_column_that_others_decide_adds_nothing_unless_the_samples_break_the_rule(rng, decided):
+    data, samples = rng.normal(size=(5000, 2)), rng.normal([0.8, 0], size=(10_000, 2))
+    wider = [np.column_stack([rows, decided(*rows.T)]) for rows in (data, samples)]
+    assert kl(*wider) == pytest.approx(0.32, abs=0.05)
+    wider[1][:, 2] = rng.permutation(wider[1][:, 2])
+    assert kl(*wider) > 1
+
+
+@given(dim=st.integers(1, 12), extra=st.integers(0, 4), seed=st.integers(0, 99))
+def test_the_intrinsic_dimension_counts_free_columns_alone(dim, extra, seed):
+    rng = np.random.default_rng(seed)
+    free = rng.normal(size=(500, dim))
+    rows = np.hstack([free, free @ rng.normal(size=(dim, extra))])
+    assert intrinsic_dimension(rows / rows.std(axis=0)) == pytest.approx(dim)
 
 
 def test_repeated_and_rounded_rows_score_near_the_unrounded_value(rng):

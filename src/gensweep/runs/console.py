@@ -1,5 +1,6 @@
 """What a user sees of a sweep: the plan, one progress bar, and the closing table."""
 
+import math
 import shlex
 import sys
 from collections import defaultdict
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from gensweep import store
+from gensweep.metrics import Estimate
 from gensweep.runs.estimate import seconds_by_stack
 from gensweep.runs.plan import PROCESS_BYTES, disk_needed, makespan
 from gensweep.runs.sweep import Plan
@@ -104,7 +106,7 @@ def show_results(plan: Plan) -> None:
             *("" if (value := record["settings"].get(name)) is None else str(value) for name in varying),
             f"{scores['parameters']:,}",
             f"{scores['val_kl']:.3f}",
-            f"{scores['kl']:.3f} ± {scores['kl_se']:.3f}",
+            str(Estimate(scores["kl"], scores["kl_se"] or math.nan)),
             f"{scores['kl_floor']:.3f}",
             f"{scores['mdl']:,.0f}",
         )
