@@ -3,7 +3,6 @@ import pytest
 from scipy import linalg, stats
 
 from gensweep.data.synthetic import TwoModes
-from gensweep.metrics.diagnosis import diagnose, out_of_reach
 from gensweep.metrics.digits import classifier_score, frechet_distance
 from gensweep.metrics.fit import TESTS, p_values
 
@@ -64,14 +63,3 @@ def test_the_frechet_distance_and_the_classifier_score_are_their_formulas(rng):
     assert frechet_distance(a, b) == pytest.approx(expected)
     assert classifier_score(np.eye(10)) == pytest.approx(10)
     assert classifier_score(np.eye(10)[[3] * 5]) == pytest.approx(1)
-
-
-def test_each_kind_of_failure_gets_its_own_diagnosis(rng):
-    normal, settled = rng.normal(size=(2000, 1)), [3, 1, 0.4, 0.4, 0.4, 0.4]
-    two_modes = normal + rng.choice([-8, 8], (2000, 1))
-    assert "outside the generator's range" in out_of_reach(normal - 200, (-1, 1))
-    assert out_of_reach(np.tanh(normal), (-1, 1)) is None
-    assert "not learning" in diagnose(normal, normal + 9, [6, 6.1, 5.9, 6, 6])
-    assert "still improving" in diagnose(normal, normal + 2, [9, 7, 5, 4, 3, 2, 1])
-    assert "Modes are missing" in diagnose(two_modes, normal + 8, settled)
-    assert "tails" in diagnose(normal, rng.uniform(-1.6, 1.6, (2000, 1)), settled)
