@@ -39,7 +39,7 @@ def test_every_made_up_dataset_loads():
     datasets = [
         load_data(job.config["dataset"]).dataset for job in compose_jobs([[f"dataset={name}"] for name in names])
     ]
-    assert len({dataset.fingerprint for dataset in datasets}) == 14
+    assert len({dataset.fingerprint for dataset in datasets}) == 18
     assert {(len(d.train), len(d.validation), len(d.test)) for d in datasets} == {(10_000, 2000, 2000)}
 
 

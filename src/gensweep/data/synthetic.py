@@ -1,15 +1,17 @@
-"""The thesis's ten 2D datasets and their lift to 4D (Gürsu 2023, section 3.3), and 1D laws."""
+"""The thesis's ten 2D datasets and their lift to 4D (Gürsu 2023, section 3.3), mixtures, and 1D laws."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from gensweep.data.dataset import Dataset
-from gensweep.errors import one_of, positive, require, whole, within
+from gensweep.errors import InputError, one_of, positive, require, whole, within
 
 Draw = Callable[[Generator, int], np.ndarray]
 
@@ -78,6 +80,62 @@ def planar(shape: str, dim: int = 2, rows: int = 10_000, seed: int = 0, **spread
         lift(s) if dim == 4 else s for s in _splits(partial(SHAPES[shape], **spread), rows, seed)
     )
     return Dataset(train, validation, test)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mixture(Dataset):
+    """Rows from isotropic Gaussians, with their `centres` (modes, dim), `stds` and `weights` (modes)."""
+
+    centres: np.ndarray
+    stds: np.ndarray
+    weights: np.ndarray
+
+
+def _numbers(name: str, values: ArrayLike) -> np.ndarray:
+    try:
+        numbers = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"dataset.{name} is {values!r}, not numbers in lists of equal length.") from None
+    require(numbers.size and np.isfinite(numbers).all(), f"dataset.{name} is {values!r}, not finite numbers.")
+    return numbers
+
+
+def _for_each_mode(name: str, values: ArrayLike, modes: int) -> np.ndarray:
+    numbers = _numbers(name, values)
+    valid = numbers.shape in ((), (modes,)) and (numbers > 0).all()
+    require(valid, f"dataset.{name} is {values!r}. Give one positive number, or one for each of the {modes} modes.")
+    return np.broadcast_to(numbers, modes)
+
+
+def mixture(centres: ArrayLike, std: ArrayLike, weights: ArrayLike = 1, rows: int = 10_000, seed: int = 0) -> Mixture:
+    """Isotropic Gaussians in any dimension. `weights` are relative."""
+    means = _numbers("centres", centres)
+    require(means.ndim == 2, f"dataset.centres is {centres!r}, not a list of points like [[0,0],[4,1]].")
+    stds, shares = _for_each_mode("std", std, len(means)), _for_each_mode("weights", weights, len(means))
+    shares = shares / shares.sum()
+
+    def draw(rng: Generator, n: int) -> np.ndarray:
+        mode = rng.choice(len(means), n, p=shares)
+        return rng.normal(means[mode], stds[mode, None])
+
+    train, validation, test = _splits(draw, rows, seed)
+    return Mixture(train, validation, test, centres=means, stds=stds, weights=shares)
+
+
+def grid(side: int, spacing: float, start: float, std: float, rows: int = 10_000, seed: int = 0) -> Mixture:
+    """side × side equal Gaussians, the first at (start, start)."""
+    whole("dataset.side", side)
+    positive("dataset.spacing", spacing)
+    within("dataset.start", start, -1e300)
+    return mixture(start + spacing * np.indices((side, side)).reshape(2, -1).T, std, 1, rows, seed)
+
+
+def ring(modes: int, radius: float, std: float, rows: int = 10_000, seed: int = 0) -> Mixture:
+    """Equal Gaussians, evenly spaced on a circle about the origin."""
+    whole("dataset.modes", modes)
+    positive("dataset.radius", radius)
+    angle = 2 * np.pi * np.arange(modes) / modes
+    return mixture(radius * np.column_stack([np.cos(angle), np.sin(angle)]), std, 1, rows, seed)
 
 
 class TwoModes(stats.rv_continuous):
