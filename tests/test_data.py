@@ -9,8 +9,8 @@ from scipy import stats
 from sklearn.datasets import make_circles, make_moons
 
 import gensweep
+from gensweep.data.axes import Axis
 from gensweep.data.batches import Rows, batches
-from gensweep.data.columns import Column
 from gensweep.data.mnist import mnist
 from gensweep.data.scaling import SCALINGS, Quantile
 from gensweep.data.synthetic import planar
@@ -58,7 +58,7 @@ def test_a_scaling_inverts_and_knows_its_slope(name, df, scale):
 @given(st.lists(st.integers(-500, 500), min_size=2, unique=True), st.integers(0, 4))
 def test_a_columns_own_values_are_left_alone_by_its_rounding(ticks, decimals):
     values = np.round(np.array(ticks) / 10**decimals, decimals)
-    column = Column.of_numbers("x", values)
+    column = Axis.fit("x", values, values, nominal=False)
     np.testing.assert_array_equal(column.snap(values + 0.3 * column.step), values)
 
 
@@ -146,3 +146,13 @@ def test_quantile_scaling_is_linear_on_a_normal_column_and_not_on_a_capped_one(r
     capped = np.minimum(x, np.quantile(x, 0.985))
     drawn = SCALINGS["quantile"].fit(capped, ()).inverse(rng.normal(size=(50_000, 1)))
     assert np.mean(drawn >= capped.max()) == pytest.approx(0.015, abs=0.003)
+
+
+def test_separated_scaling_leaves_room_between_levels_and_decodes_to_the_tables_own_values(shop):
+    dataset = table(shop.assign(tip=shop.tip.mask(shop.cups > 4)))
+    units = Units.fit(dataset, "separated")
+    z = next(batches([(Rows(dataset.train, units.scaling, torch.empty(0)), 0)], 5000, 0, 1))[0].T.numpy()
+    assert ((np.diff(np.sort(z[:, [0, 3]], axis=0), axis=0) > 0.5).sum(axis=0) >= [2, 1]).all()
+    for ours, theirs in zip(units.decode(z).T, dataset.train.T, strict=True):
+        assert stats.ks_2samp(ours, theirs).statistic < 0.04
+    np.testing.assert_allclose(units.decode(units.scaling.forward(units.decode(z))), units.decode(z), atol=1e-6)

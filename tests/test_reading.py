@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from round_trip import frame_of
 
 from gensweep.data.options import Options
 from gensweep.data.reading import read_cells
@@ -37,8 +38,6 @@ WORDS = ["plain", "it's", "'tis", "o'clock'", '12" pipe', '"so"', "Washington, D
 def test_what_pandas_writes_reads_back_equal_or_is_refused_with_the_option(
     tmp_path_factory, kinds, words, separator, decimal, quoting, line_end, seed
 ):
-    from gensweep.data.understanding import understand
-
     rng = np.random.default_rng(seed)
     if line_end == "\r":  # Python then leaves a line feed unquoted.
         words = [word.replace("\n", " ") for word in words]
@@ -50,12 +49,13 @@ def test_what_pandas_writes_reads_back_equal_or_is_refused_with_the_option(
     frame = pd.DataFrame({f"{kind} {j}": makers[kind]() for j, kind in enumerate(kinds)})
     text = frame.to_csv(index=False, sep=separator, decimal=decimal, quoting=quoting, lineterminator=line_end)
     try:
-        found = understand(cells(tmp_path_factory.mktemp("table"), text), Options())
+        (path := tmp_path_factory.mktemp("table") / "t.csv").write_bytes(text.encode())
+        found = frame_of(path)
     except InputError as error:
         assert "--separator" in str(error) or "--decimal" in str(error)
         assert len(kinds) == 1 or {separator, decimal} != {",", "."}
     else:
-        assert found.frame.to_dict("list") == frame.to_dict("list")
+        assert found.to_dict("list") == frame.to_dict("list")
 
 
 def test_the_header_settles_whether_commas_separate_cells(tmp_path):

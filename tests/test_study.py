@@ -1,18 +1,20 @@
 """select, sample and compare on tables whose answers are known."""
 
 import json
+import re
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
 import gensweep
 from gensweep.cli import main
 from gensweep.data.table import table
-from gensweep.errors import InputError
-from gensweep.metrics import two_sample
-from gensweep.study import judging
+from gensweep.study import judging, verdict
+from gensweep.study.comparison import compare_rows
+from gensweep.study.race import Candidate
 
 AWKWARD = {"kind": "<script>alert(1)</script>", "price": "=1+1", "cups": "$x_{$ [/b]"}
 
@@ -85,65 +87,97 @@ def test_a_memoriser_cannot_win_even_when_records_were_entered_twice(rng):
     assert judging.tied_with_best([memoriser, rough]) == [False, True]
 
 
-def test_the_parts_of_compare_hold_their_level_under_the_null(rng):
-    def halves():
-        return np.column_stack([rng.normal(size=(160, 1)), rng.poisson(1, 160), rng.integers(3, size=160)]).reshape(
-            2, 80, 3
-        )
-
-    def p_values(real, fake):
-        columns = [two_sample.column_test(real[:, j], fake[:, j], j == 2, rng).p for j in range(3)]
-        return [two_sample.mmd_test(real, fake, rng).p, *columns]
-
-    rates = np.mean(np.array([p_values(*halves()) for _ in range(600)]) <= 0.05, axis=0)
-    assert ((rates > 0.02) & (rates < 0.08)).all(), rates
-    assert 0.3 < np.mean([two_sample.classifier_test(*halves(), rng).p for _ in range(30)]) < 0.7
-
-
-def test_compare_catches_a_narrow_model_in_16_dimensions(rng):
-    real, fake = rng.normal(size=(2, 1000, 16))
-    narrow, right = gensweep.compare(real, 0.7 * fake), gensweep.compare(real, fake)
-    assert (narrow.verdict, right.verdict) == ("distinguishable", "indistinguishable")
-    assert narrow.kl > 0.5 > abs(right.kl)
-    assert narrow.recall < 0.5 < right.recall
-
-
-@pytest.mark.parametrize(("noise", "share"), [(0, 1), (0.01, 1), (0, 0.2)])
-def test_compare_catches_a_copier(rng, noise, share):
-    real, fresh = rng.normal(size=(2, 1000, 5))
-    fake = np.where(rng.random((1000, 1)) < share, rng.normal(rng.choice(real, 1000), noise), fresh)
-    assert gensweep.compare(real, fake).copying.flagged
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda rng: rng.normal(size=(800, 1)),
-        lambda rng: rng.poisson(4, (800, 4)),
-        lambda rng: rng.integers(2, size=(800, 2)),
-    ],
-)
-def test_honest_rows_are_not_taken_for_copies(rng, make):
-    assert not gensweep.compare(make(rng), make(rng)).copying.flagged
-
-
-def test_compare_names_the_column_or_the_pair_that_differs(shop, rng):
-    real, fake = shop[:600], shop[600:].reset_index(drop=True)
-    assert gensweep.compare(real, fake.assign(cups=fake.cups + 1)).differing_columns == ["cups"]
-    assert gensweep.compare(real, fake.replace({"cocoa": "milk"})).differing_columns == ["kind"]
-    assert gensweep.compare(real, fake.assign(price=rng.permutation(fake.price))).differing_pairs == [("kind", "price")]
-    assert gensweep.compare(real, fake[fake.columns[::-1]].rename(columns=str.upper)).verdict == "indistinguishable"
-    with pytest.raises(InputError, match="no column 'tip'"):
-        gensweep.compare(real, fake.drop(columns="tip"))
-
-
-def test_compare_says_when_kl_does_not_apply(shop):
-    result = gensweep.compare(shop[["kind"]][:600], shop[["kind"]][600:])
-    assert result.kl is None
-    assert "KL does not apply" in str(result)
-
-
 def test_users_text_stays_text_in_a_csv_file_and_compare_still_matches_it(study):
     main(["sample", str(study / "study" / "best"), "-o", str(study / "guarded.csv")])
     assert "'=1+1" in pd.read_csv(study / "guarded.csv")
     assert gensweep.compare(study / "shop.csv", study / "guarded.csv").classifier.statistic < 0.6
+
+
+def test_a_rare_group_is_kept_in_its_place_and_at_its_rate(tmp_path, rng):
+    rare = rng.random(4000) < 0.01
+    frame = pd.DataFrame(
+        {"x": rng.normal(20 * rare, 1), "y": rng.normal(size=4000), "kind": np.where(rare, "rare", "usual")}
+    )
+    fake = gensweep.select(frame.round(3), tmp_path, models=["gmm"], workers=2).sample(20_000)
+    assert (fake.kind == "rare").mean() == pytest.approx(rare.mean(), abs=0.004)
+    assert (fake.x[fake.kind == "rare"] > 15).mean() > 0.7
+
+
+def test_equal_candidates_are_tied_at_the_stated_level(rng):
+    def dropped():
+        rows = rng.random(300)  # What all the classifiers see in a validation row.
+        judged = [judging.Judgement(0.1 + (rows + rng.random(300)) / 2) for _ in range(16)]
+        return not judging.tied_with_best(judged)[0]
+
+    assert np.mean([dropped() for _ in range(300)]) <= 0.05
+
+
+@pytest.mark.parametrize(("rows", "pick"), [(200, 1), (50_000, 0)])
+def test_a_smaller_model_wins_only_if_the_rows_show_it_to_be_as_good(rng, rows, pick):
+    small, large = ((own := rng.random(rows)) - own.mean() + auc for auc in (0.551, 0.55))
+    assert judging.recommended([judging.Judgement(small), judging.Judgement(large)]) == pick
+
+
+@pytest.fixture(scope="module")
+def loans(tmp_path_factory):
+    """A study of a table with secrets, and with a column that is empty exactly when another says no."""
+    rng, n, folder = np.random.default_rng(2), 1500, tmp_path_factory.mktemp("secret-place")
+    has_loan = rng.random(n) < 0.6
+    frame = pd.DataFrame(
+        {
+            "customer": [f"C-{k}" for k in rng.choice(np.arange(10**6, 10**7), n, replace=False)],
+            "has_loan": np.where(has_loan, "yes", "no"),
+            "rate": np.where(has_loan, rng.normal(5, 1, n).round(2).astype(str), "NA"),
+            "children": pd.array(np.where(rng.random(n) < 0.1, None, rng.poisson(1, n)), "Int64"),
+            "wealth": [987654321.125, *rng.lognormal(10, 1, n - 1)],
+            "job": ["astronaut", *rng.choice(["clerk", "cook"], n - 1)],
+        }
+    )
+    frame.to_csv(folder / "loans.csv", index=False)
+    gensweep.select(folder / "loans.csv", folder / "study", models=["gmm"], workers=2, categories=["customer"])
+    return frame, folder
+
+
+def test_gaps_come_back_in_their_pattern_at_their_rate_and_with_their_marker(loans):
+    real, folder = loans
+    main(["sample", str(folder / "study"), "-n", "5000", "-o", str(folder / "fake.csv")])
+    fake = pd.read_csv(folder / "fake.csv", dtype=str, keep_default_na=False)
+    assert list(fake) == list(real)
+    assert (fake.rate == "NA").mean() == pytest.approx((real.rate == "NA").mean(), abs=0.03)
+    assert ((fake.rate == "NA") == (fake.has_loan == "no")).mean() > 0.98
+    assert {"", "0", "1", "2"} <= set(fake.children) <= {"", *"0123456"}
+    assert fake.customer.is_unique and fake.customer.str.fullmatch(r"C-\d{7,8}").all()
+    assert not set(fake.customer) & set(real.customer)
+
+
+def test_a_study_holds_no_row_identifier_rare_value_or_path(loans):
+    real, folder = loans
+    stored = [path for path in (folder / "study").rglob("*") if path.is_file()]
+    text = b" ".join(path.read_bytes() for path in stored).decode("latin-1")
+    assert not set(re.findall(r"C-\d+", text)) & set(real.customer)
+    assert not re.search(r"astronaut|987654321|secret-place", text)
+    arrays = [a for path in stored if path.suffix == ".npz" for a in np.load(path).values()]
+    arrays += [a for path in stored if path.suffix == ".safetensors" for a in load_file(path).values()]
+    numbers = np.concatenate(
+        [a.ravel() for a in arrays if a.dtype.kind == "f"] + [np.array(re.findall(r"\d+\.\d+", text), float)]
+    )
+    assert not np.isin(real.wealth, numbers).any()
+
+
+def test_the_report_opens_with_the_verdict_and_shows_rates_side_by_side(loans):
+    real, folder = loans
+    page = (folder / "study" / "report.html").read_text()
+    marks = ["untouched test rows", "all 1,500 rows and all 6 columns", "Missing values", "Pairs of columns", "MDL"]
+    assert (places := [page.index(mark) for mark in marks]) == sorted(places)
+    rates = pd.read_csv(folder / "study" / "report" / "rates.csv").set_index(["column", "value"])
+    assert rates.real["has_loan", "no"] == f"{(real.has_loan == 'no').mean():.1%}"
+
+
+def test_a_poor_best_model_is_called_poor(shop):
+    dataset = table(shop)
+    samples = dataset.train * [1, 0, 1, 1, 1] + [0, 3, 0, 0, 0]
+    found = judging.scores(dataset, lambda n: np.resize(samples, (n, 5)))
+    pick = Candidate("gmm", 1, 1, "run", {"parameters": 20}, None, judging.Judgement(found["placements"]))
+    headline = verdict.summary(pick, compare_rows(dataset.test, samples, dataset.schema))
+    assert headline[0].startswith("A poor fit")
+    assert "the difference is large" in headline[1]

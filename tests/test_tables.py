@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from round_trip import frame_of
 
 from gensweep.data import reading
-from gensweep.data.options import Options
 from gensweep.data.table import table
-from gensweep.data.understanding import read_table
 from gensweep.errors import InputError
 
 
@@ -19,7 +18,7 @@ def clean(shop):
 def read(tmp_path, content, **options):
     path = tmp_path / "table [1]*.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(path, Options(**options))
+    return frame_of(path, **options)
 
 
 def csv(frame, **how):
@@ -51,7 +50,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_any_usual_spelling_gives_the_clean_table(tmp_path, clean, spelling):
-    assert read(tmp_path, SPELLINGS[spelling](clean)).frame.to_dict("list") == clean.to_dict("list")
+    assert read(tmp_path, SPELLINGS[spelling](clean))[list(clean)].to_dict("list") == clean.to_dict("list")
 
 
 def test_other_formats_give_the_same_table(tmp_path, clean):
@@ -60,36 +59,29 @@ def test_other_formats_give_the_same_table(tmp_path, clean):
         clean.head(20).to_excel(book, sheet_name="few", index=False)
     clean.to_parquet(tmp_path / "t.parquet")
     for source in (tmp_path / "t.xlsx", tmp_path / "t.parquet", clean):
-        assert read_table(source, Options()).frame.to_dict("list") == clean.to_dict("list")
-    assert len(read_table(tmp_path / "t.xlsx", Options(sheet="few")).frame) == 20
+        assert frame_of(source).to_dict("list") == clean.to_dict("list")
+    assert len(frame_of(tmp_path / "t.xlsx", sheet="few")) == 20
     np.save(tmp_path / "t.npy", numbers := clean[["price", "cups"]].to_numpy())
     for source in (tmp_path / "t.npy", numbers, numbers.astype(np.float32)):
-        np.testing.assert_array_equal(read_table(source, Options()).frame, numbers)
+        np.testing.assert_array_equal(frame_of(source), numbers)
 
 
 def test_a_table_without_a_header_keeps_its_first_row(tmp_path, clean):
-    assert read(tmp_path, csv(clean, header=False)).frame.values.tolist() == clean.values.tolist()
+    assert read(tmp_path, csv(clean, header=False)).values.tolist() == clean.values.tolist()
 
 
-def test_what_is_left_out_is_named_with_its_reason(tmp_path, clean):
-    n = np.arange(60)
-    messy = clean.assign(
-        row=n + 1, order_id=n * 977 + 5, code=[f"A{k}" for k in n], remark=[f"seen on visit {k % 50}" for k in n],
-        day=pd.date_range("2020-01-01", periods=60).strftime("%d/%m/%Y"), rare=np.where(n < 5, n, np.nan),
-    ).astype({"cups": object})  # fmt: skip
-    messy.loc[[3, 4, 5], "cups"] = ["NA", "", "-99"]
-    found = read(tmp_path, csv(messy), missing=["-99"])
-    assert (list(found.frame), len(found.frame)) == (["kind", "price", "cups"], 57)
+def test_all_of_a_files_problems_are_reported_at_once(tmp_path):
+    lines = [f"{k}.5,{k}.25 {'kg' if k % 2 else 'lb'},2021-02-{k:02},x" for k in range(1, 31)]
+    with pytest.raises(InputError) as refusal:
+        read(tmp_path, "\n".join(["a,b,c,note", *lines, "oops,1 kg,2021-03-01,x"]), exclude=["notes"])
     for part in (
-        "row (row numbers)",
-        "order_id (IDs)",
-        "code (IDs)",
-        "remark (free text",
-        "day (dates)",
-        "rare (92% empty)",
-        "3 in cups",
+        "4 problems",
+        "no column 'notes'. Did you mean 'note'?",
+        "'oops'",
+        "mixes units",
+        "'2021-02-29' (and 1 more)",
     ):
-        assert part in " ".join(found.notes)
+        assert part in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -103,13 +95,13 @@ def test_what_is_left_out_is_named_with_its_reason(tmp_path, clean):
         ("a;b\n" + "1,234;2\n" * 30, r"1,234 could have.*--decimal", {"decimal": ","}),
         ("a b\n" + "1.5 2.5\n" * 30, r"one column of text.*--separator", {"separator": " "}),
         (("é,b\n" + "1.5,2\n" * 30).encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
-        ("a,b\n" + "".join(f"${k}.50,2\n" for k in range(30)), r"with a unit.*--columns", {"columns": ["b"]}),
+        ("a,b\n" + "".join(f"{'$€'[k % 2]}{k}.50,2\n" for k in range(30)), r"mixes units.*--exclude", {"exclude": "a"}),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, content, message, cure):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
-    assert len(read(tmp_path, content, **cure).frame) == 30
+    assert len(read(tmp_path, content, **cure)) == content.count(content[-1:]) - 1
 
 
 @pytest.mark.parametrize("place", [1, 30, 59])
@@ -147,34 +139,45 @@ def test_a_table_past_the_limits_is_refused(tmp_path):
         table(tmp_path / "huge.csv")
 
 
-def test_records_entered_twice_go_and_natural_ties_stay(rng):
+def rows_in(split):
+    return {tuple(row) for row in split}
+
+
+def test_repeats_stay_together_on_one_side_of_the_split(rng):
     fine = rng.normal(size=(500, 6)).round(2)
-    assert len(read_table(np.vstack([fine, fine[:200]]), Options()).frame) == 500
-    coarse = table(rng.integers(4, size=(500, 3)))
-    assert len(coarse.train) == 350
-    assert {tuple(row) for row in coarse.test} & {tuple(row) for row in coarse.train}
-    one_fact = np.repeat(rng.integers(5, size=(500, 1)), 12, axis=1)
-    assert len(read_table(one_fact, Options()).frame) == 500
+    answers = (rng.normal(size=(1000, 1)) + rng.normal(3, 0.4, (1000, 10))).round().clip(1, 5)
+    for rows in (np.vstack([fine, fine[:200]]), answers):
+        dataset = table(rows)
+        assert len(rows_in(rows)) < len(rows) == len(dataset.train) + len(dataset.validation) + len(dataset.test)
+        assert len(rows_in(dataset.train) & rows_in(dataset.test)) <= 1  # All ones may be too many for one side.
+        assert len(dataset.test) == pytest.approx(0.15 * len(rows), abs=25)
+
+
+def test_rows_that_repeat_by_chance_are_split_like_any_others(rng):
+    for rows in (rng.integers(4, size=(500, 3)), np.repeat(rng.integers(50, size=(5000, 1)), 12, axis=1)):
+        dataset = table(rows)
+        assert len(dataset.train) == 0.7 * len(rows)
+        assert rows_in(dataset.test) <= rows_in(dataset.train)
 
 
 def test_bounds_come_from_training_rows_alone(rng):
-    dataset = table(rng.standard_cauchy((200, 8)))
-    assert [column.high for column in dataset.columns] == list(dataset.train.max(axis=0))
+    dataset = table(rng.standard_cauchy((200, 8)), min_count=1)
+    assert [axis.high for axis in dataset.axes] == list(dataset.train.max(axis=0))
     assert (dataset.test.max(axis=0) > dataset.train.max(axis=0)).any()
 
 
 def test_a_typed_cell_keeps_its_value_beside_decimal_commas(tmp_path):
     frame = pd.DataFrame({"a": [1.911, 1.411] * 20, "b": ["0,14", "-1,03"] * 20, "c": [1.911, "2,5"] * 20})
     frame.to_excel(tmp_path / "t.xlsx", index=False)
-    found = read_table(tmp_path / "t.xlsx", Options()).frame
+    found = frame_of(tmp_path / "t.xlsx")
     assert found[:2].to_numpy().tolist() == [[1.911, 0.14, 1.911], [1.411, -1.03, 2.5]]
 
 
 def test_markers_of_missing_values_match_by_value(tmp_path):
-    assert read(tmp_path, "a;b\n" + "1,5;1\n2,5;2\n-200,0;3\n" * 20, missing=["-200"]).frame.a.min() == 1.5
+    assert read(tmp_path, "a;b\n" + "1,5;1\n2,5;2\n-200,0;3\n" * 20, missing=["-200"]).a.min() == 1.5
 
 
-@pytest.mark.parametrize("values", [[2**53 + 1, 2**53 + 2], [b"a", b"b"], [1j, 2j], [1e308, -1e308]])
+@pytest.mark.parametrize("values", [[[1], [2]], [b"a", b"b"], [1j, 2j], [1e308, -1e308]])
 def test_a_column_that_cannot_be_modelled_is_refused_by_name(values):
     with pytest.raises(InputError, match="Column 'odd'"):
         table(pd.DataFrame({"x": np.arange(50) / 7, "odd": values * 25}))

@@ -29,7 +29,7 @@ def _sample(args: argparse.Namespace) -> None:
         not (args.output and model.was_trained_on(args.output)),
         f"{args.output} is the table that the model was trained on. Choose another file.",
     )
-    write_rows(args.output, model.pieces(args.n, args.seed), model.units.columns, args.n)
+    write_rows(args.output, model.pieces(args.n, args.seed), model.units.schema, args.n)
     if args.output:
         print(f"Wrote {args.n:,} rows to {args.output}.")
 

@@ -3,12 +3,15 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gensweep.data.columns import Column, modelled
+from gensweep.data.axes import Axis
 from gensweep.errors import require
+
+if TYPE_CHECKING:
+    from gensweep.data.schema import Schema
 
 FEWEST_HELD_OUT = 6
 """Rows that the nearest-neighbour estimator needs in a validation or test split."""
@@ -20,21 +23,23 @@ class Dataset:
     """Three splits of shape (rows, dim), in the data's own units.
 
     Attributes:
-        columns: For a table, all its columns. Constants are not in the splits, and categories are there as codes.
+        schema: For a table, the way between its cells and these rows.
         image: For images, their height and width. Pixels lie in [-1, 1].
         law: For a 1D law, the frozen SciPy distribution that the rows were drawn from.
         labels: For digits, the training rows' classes. Only the digit classifier reads them.
         notes: What was understood of a user's file, to be shown before training.
+        private: No real row may be written to a sweep's folder.
     """
 
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
-    columns: tuple[Column, ...] = ()
+    schema: "Schema | None" = None
     image: tuple[int, int] | None = None
     law: Any = None
     labels: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    private: bool = False
 
     def __post_init__(self) -> None:
         for name in ("train", "validation", "test"):
@@ -48,14 +53,19 @@ class Dataset:
         return self.train.shape[1]
 
     @property
+    def axes(self) -> list[Axis]:
+        """For a table, what each of the splits' columns can hold."""
+        return self.schema.modelled if self.schema else []
+
+    @property
     def names(self) -> list[str]:
         """Of the splits' columns."""
-        return [column.name for column in modelled(self.columns)] or [f"x{j + 1}" for j in range(self.dim)]
+        return [axis.name for axis in self.axes] or [f"x{j + 1}" for j in range(self.dim)]
 
     @property
     def shown(self) -> np.ndarray:
         """The real rows that may be written to a sweep's folder, in pictures and for reports."""
-        return self.test[: 100 if self.image else 2000]
+        return self.test[: 0 if self.private else 100 if self.image else 2000]
 
     def for_kl(self, rows: np.ndarray) -> np.ndarray:
         """Rows of a split, or samples, in the coordinates in which KL is estimated."""
@@ -75,7 +85,7 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the content, so that scores are never reused for edited data."""
-        digest = hashlib.sha256(repr(self.columns).encode())
+        digest = hashlib.sha256(repr(self.schema or ()).encode())
         for rows in (self.train, self.validation, self.test):
             digest.update(repr(rows.shape).encode())
             digest.update(np.ascontiguousarray(rows).data)

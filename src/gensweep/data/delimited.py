@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gensweep.data.grid import MOST_CELLS, TEXT, Grid, within_limits
-from gensweep.data.numbers import looks_numeric
+from gensweep.data.grid import MOST_CELLS, Grid, within_limits
+from gensweep.data.numbers import TEXT, looks_numeric
 from gensweep.data.options import Options
 from gensweep.errors import InputError, require
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 RISKY = r"^[ \n]*[-+=@\t\r]"
-HARMLESS = r"^(?:[-+]+|[-+] ?[$€£¥₹]? ?[\d.,:' ]*\d(?:[eE][-+]?\d+)? ?[%$€£¥₹]?)$"
-"""A sign alone, or a signed number."""
+HARMLESS = r"^(?:[-+]+|[-+] ?[$€£¥₹]? ?[\d.,:' ]*\d(?:[eE][-+]?\d+)? ?[%$€£¥₹\pL]*|-\d+ days \+[\d:.]+)$"
+"""A sign alone, or a signed number, with or without a unit."""
 
 
 def guarded(texts: pa.Array) -> pa.Array:

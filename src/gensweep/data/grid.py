@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gensweep.data.numbers import NO_NUMBER, looks_numeric
+from gensweep.data.numbers import NO_NUMBER, TEXT, looks_numeric
 from gensweep.data.options import Options
 from gensweep.errors import InputError, require
 
 MOST_CELLS = 50_000_000
 MOST_COLUMNS = 1000
 MOST_NOTE_LINES = 30
-TEXT = pd.StringDtype("pyarrow")
+
 TOTAL = r"(?:(?:grand )?totals?|sum):?"
 
 

@@ -1,67 +1,110 @@
 """Numbers as people write them: 1234.5, 1234,5, 1,234.5, 1.234,5, 1 234,5."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gensweep.errors import InputError
+from gensweep.errors import require
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
-NO_NUMBER = MISSING | {"-", "--", "–", "—", ".", "none"}
-"""Among numbers, these mean a gap too. Among words they may be a category."""
+TEXT = pd.StringDtype("pyarrow")
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
+NO_NUMBER = MISSING | {"-", "--", "–", "—", ".", "..", "none", "n.a.", "missing", "unknown", "#div/0!", "#value!"}
+"""Among numbers or dates, these mean a missing value too. Among words they may be a category."""
 SPACES = " \u00a0\u202f'’"
 SIGN = "[-+−]?"
+PROBED = 20_000
+
+
+def matches(cells: pd.Series, pattern: str) -> pd.Series:
+    """Whether the whole of each cell fits the pattern."""
+    return cells.astype(TEXT).str.fullmatch(f"(?:{pattern})").fillna(False).astype(bool)
+
+
+def probe(cells: pd.Series, most: int = PROBED) -> pd.Series:
+    """Cells from all over a column, few enough for slow checks."""
+    return cells.iloc[:: max(1, len(cells) // most)].dropna()
 
 
 def looks_numeric(cells: pd.Series) -> pd.Series:
     """In any of the spellings."""
-    return (
-        cells.astype("string").str.fullmatch(rf"{SIGN}[.,]?\d[\d.,{SPACES}]*([eE][-+]?\d+)?").fillna(False).astype(bool)
-    )
+    return matches(cells, rf"{SIGN}[.,]?\d[\d.,{SPACES}]*([eE][-+]?\d+)?")
+
+
+def _thousands(decimal: str) -> str:
+    return ".,".replace(decimal, "") + SPACES
 
 
 def _pattern(decimal: str, thousands: str) -> str:
-    point = re.escape(decimal)
-    grouped = rf"|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+|[1-9]\d?([{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    point, group = re.escape(decimal), "[" + re.sub(r"([-\\\]^])", r"\\\1", thousands) + "]"
+    grouped = rf"|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     return rf"{SIGN}((\d+{grouped})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
 
 
-def _marks(decimal: str, thousands: str | None = None) -> tuple[str, str]:
-    return decimal, thousands or ".,".replace(decimal, "") + SPACES
+def _evidence(cells: pd.Series) -> tuple[int, int, pd.Series]:
+    """How many cells can only have a decimal point, and how many only a comma; and those like 1,234."""
+    some = probe(cells, 2000)
+    if not some.str.contains(",", regex=False).any() and len(some) < len(cells):
+        some = pd.concat([some, probe(cells[cells.str.contains(",", regex=False).fillna(False)], 20)])
+    some = some[some.str.contains("[.,]")]
+    point, comma = (matches(some, _pattern(mark, _thousands(mark))) for mark in ".,")
+    return (point & ~comma).sum(), (comma & ~point).sum(), some[point & comma & some.str.contains(",")]
 
 
-def find_marks(columns: Mapping[str, pd.Series], decimal: str | None, thousands: str | None) -> tuple[str, str]:
-    """The table's decimal mark and its marks between thousands, from the cells that can be read only one way."""
-    if decimal or thousands in (".", ","):
-        return _marks(decimal or ".,".replace(str(thousands), ""), thousands)
-    votes, doubtful = {".": 0, ",": 0}, None
-    for name, cells in columns.items():
-        some = cells.iloc[:: max(1, len(cells) // 20_000)].dropna()
-        point, comma = (some.str.fullmatch(_pattern(*_marks(mark))) for mark in ".,")
-        votes["."] += (point & ~comma).sum()
-        votes[","] += (comma & ~point).sum()
-        either = some[point & comma & some.str.contains(",")]
-        doubtful = doubtful or (len(either) and (name, either.iloc[0]))
-    if doubtful and not any(votes.values()):
-        raise InputError(
-            f"In column {doubtful[0]!r}, {doubtful[1]} could have a decimal comma or a thousands comma. "
-            "Pass --decimal , or --thousands ,"
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes its numbers.
+
+    Attributes:
+        decimal: None if no cell shows it.
+        given: The user has said so, and no column's own cells overrule it.
+    """
+
+    decimal: str | None = None
+    thousands: str | None = None
+    given: bool = False
+
+    @classmethod
+    def of(
+        cls, columns: Iterable[pd.Series], decimal: str | None, thousands: str | None, usual: str | None = None
+    ) -> Notation:
+        """From the cells that can be read only one way. If there are none, `usual` says what 1,234 has."""
+        if decimal or thousands in (".", ","):
+            return cls(decimal or ".,".replace(str(thousands), ""), thousands, given=True)
+        evidence = [_evidence(cells) for cells in columns]
+        points, commas = (sum(found[side] for found in evidence) for side in (0, 1))
+        if points or commas:
+            return cls("," if commas > points else ".", thousands)
+        return cls(usual if any(len(found[2]) for found in evidence) else None, thousands)
+
+    def decimal_in(self, name: str, cells: pd.Series) -> str:
+        """One column's decimal mark."""
+        points, commas, doubtful = _evidence(cells)
+        if not self.given and (points or commas):
+            return "," if commas > points else "."
+        require(
+            self.decimal or not len(doubtful),
+            f"In column {name!r}, {doubtful[:1].sum()} could have a decimal comma or a thousands comma. "
+            "Pass --decimal , or --thousands ,",
         )
-    return _marks("," if votes[","] > votes["."] else ".", thousands)
+        return self.decimal or "."
 
-
-def parse(cells: pd.Series, decimal: str, thousands: str) -> np.ndarray:
-    """Floats, with NaN for each cell that is not a finite number."""
-    try:
-        if decimal == ".":  # Most tables need nothing more, and this is ten times quicker.
-            values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
-            return np.where(np.isfinite(values), values, np.nan)
-    except pa.ArrowInvalid:
-        pass
-    plain = cells.where(cells.str.fullmatch(_pattern(decimal, thousands)).fillna(False))
-    plain = plain.str.replace(f"[{thousands}+]", "", regex=True).str.replace(decimal, ".").str.replace("−", "-")
-    values = pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return np.where(np.isfinite(values), values, np.nan)
+    def parse(self, cells: pd.Series, decimal: str) -> np.ndarray:
+        """Floats, with NaN for each cell that is not a finite number."""
+        thousands = self.thousands or _thousands(decimal)
+        try:
+            values = pa.array(cells).cast(pa.float64()) if decimal == "." else None  # Ten times quicker.
+        except pa.ArrowInvalid:
+            values = None
+        if values is None:
+            plain = cells.where(matches(cells, _pattern(decimal, thousands)))
+            for old, new in (*((mark, "") for mark in thousands + "+"), (decimal, "."), ("−", "-")):
+                plain = plain.str.replace(old, new, regex=False)
+            values = pa.array(plain).cast(pa.float64())
+        floats = values.to_numpy(zero_copy_only=False)
+        return np.where(np.isfinite(floats), floats, np.nan)

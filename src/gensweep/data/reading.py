@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from gensweep.data.delimited import read_delimited
-from gensweep.data.grid import TEXT, Cells, Grid, find_table, with_names, within_limits
+from gensweep.data.grid import Cells, Grid, find_table, with_names, within_limits
+from gensweep.data.numbers import TEXT
 from gensweep.data.options import Options
 from gensweep.errors import InputError, require
 

@@ -1,5 +1,6 @@
 """Invertible maps from a dataset's own units to a model's, fitted on training rows and applied column by column."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gensweep.data.columns import Column
+from gensweep.data.axes import Axis
 
 
 def ndtri(u: np.ndarray) -> np.ndarray:
@@ -19,6 +20,18 @@ def ndtr(z: np.ndarray) -> np.ndarray:
     return torch.special.ndtr(torch.as_tensor(z)).numpy()
 
 
+def _open(rows: np.ndarray) -> list[Axis]:
+    """The axes of data that are no table."""
+    return [Axis("", -np.inf, np.inf)] * rows.shape[1]
+
+
+def _empty_stretches(values: np.ndarray, axis: Axis) -> np.ndarray:
+    """The middles of the stretches with no value that take a fifth of the range, and have five rows on each side."""
+    inner = np.sort(values.clip(axis.low, axis.high))[4:-4]
+    widths = np.diff(inner)
+    return (inner[:-1] + widths / 2)[widths > max(1.5 * axis.step, widths.sum() / 5)]
+
+
 class Scaling:
     """The identity, and the interface of the others. `state` is all that a scaling has learned."""
 
@@ -26,7 +39,7 @@ class Scaling:
         self.state = state
 
     @classmethod
-    def fit(cls, rows: np.ndarray, columns: Sequence[Column]) -> Self:
+    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
         return cls()
 
     def forward(self, x: np.ndarray) -> np.ndarray:
@@ -55,7 +68,7 @@ class Standard(Scaling):
     """z = (x - mean) / sd"""
 
     @classmethod
-    def fit(cls, rows: np.ndarray, columns: Sequence[Column]) -> Self:
+    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
         sd = rows.std(axis=0, dtype=float)
         return cls(centre=rows.mean(axis=0, dtype=float), spread=np.where(sd > 0, sd, 1))
 
@@ -78,9 +91,9 @@ class Robust(Standard):
     BENDS = (1e9, 2.0, 1.0)
 
     @classmethod
-    def fit(cls, rows: np.ndarray, columns: Sequence[Column]) -> Self:
+    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
         low, centre, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0).astype(float)
-        fallback = Standard.fit(rows, columns).state["spread"]
+        fallback = Standard.fit(rows, axes).state["spread"]
         spread = np.where(high > low, (high - low) / 1.349, fallback)
         trials = (cls(centre=centre, spread=spread, bend=np.array(bend)) for bend in cls.BENDS)
         fits = [t.log_slope(rows).mean(axis=0) - np.log(t.forward(rows).std(axis=0) + 1e-300) for t in trials]
@@ -108,28 +121,36 @@ class Quantile(Scaling):
     TOLERANCE = 1.1
 
     @classmethod
-    def fit(cls, rows: np.ndarray, columns: Sequence[Column]) -> Self:
-        steps = np.array([column.step for column in columns] or [0.0] * rows.shape[1], float)
-        return cls(steps=steps, **{f"knots{j}": cls._knots(rows[:, j], step) for j, step in enumerate(steps)})
+    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
+        axes = axes or _open(rows)
+        knots = {f"knots{j}": cls._knots(rows[:, j], axis) for j, axis in enumerate(axes)}
+        return cls(steps=np.array([axis.step for axis in axes], float), **knots)
 
     @classmethod
-    def _knots(cls, values: np.ndarray, step: float) -> np.ndarray:
+    def _knots(cls, values: np.ndarray, axis: Axis) -> np.ndarray:
         """Split a piece wherever its m rows stray from a straight line by more than chance would, about √m."""
-        distinct, counts = np.unique(values.astype(float), return_counts=True)
+        step, missing = axis.step, axis.is_missing(values)
+        values = np.where(missing, values, values.clip(axis.low, axis.high)).astype(float)
+        distinct, counts = np.unique(values, return_counts=True)
         x = np.add.outer(distinct, [-step / 2, step / 2]).ravel()
         below = np.concatenate([[0], np.repeat(counts.cumsum(), 2)[:-1]]).astype(float)
         # Neighbouring cells share an edge.
-        own = np.concatenate([[True], (np.diff(below) > 0) | (np.diff(x) > step / 2)])
+        edge = np.concatenate([[True], (np.diff(below) > 0) | (np.diff(x) > step / 2)]).cumsum() - 1
+        own = np.diff(edge, prepend=-1) > 0
+        public = (counts >= axis.min_count) | np.isin(distinct, [axis.low, axis.high, axis.missing or np.nan])
+        public = np.bincount(edge, np.repeat(public, 2)) > 0
         x, below = x[own], below[own]
         # The share of values seen once is the chance of a new one (Good 1953). If it is small, keep to those seen.
-        all_seen = len(distinct) <= cls.FEW_VALUES or (counts == 1).sum() <= cls.UNSEEN * len(values)
-        if not all_seen and cls._looks_normal(values, x, below):
+        all_seen = axis.nominal or len(distinct) <= cls.FEW_VALUES or (counts == 1).sum() <= cls.UNSEEN * len(values)
+        if not all_seen and not missing.any() and cls._looks_normal(values, x, below):
             # Knots that followed its noise would bend a straight relation with another column.
             x = np.linspace(x[0], x[-1], 257)
             return np.stack([x, ndtr((x - values.mean()) / values.std())])
-        chosen = np.full(len(x), bool(step) and all_seen)
+        chosen = public & (bool(step) and all_seen)
         chosen[[0, -1]] = True
-        pieces = [] if chosen.all() else [(0, len(x) - 1)]
+        chosen[:3] |= missing.any()
+        chosen[np.add.outer(np.searchsorted(x, _empty_stretches(values[~missing], axis)), [-1, 0])] = True
+        pieces = list(itertools.pairwise(np.flatnonzero(chosen)))
         while pieces:
             a, b = pieces.pop()
             if b - a > 1 and x[b] > x[a]:
@@ -137,9 +158,28 @@ class Quantile(Scaling):
                 if stray.max() > max(1.5, cls.TOLERANCE * np.sqrt(below[b] - below[a])):
                     chosen[middle := a + 1 + int(stray.argmax())] = True
                     pieces += [(a, middle), (middle, b)]
+        public[[0, 1 if missing.any() else 0, -1]] = True
+        x, below = cls._blurred(
+            x[chosen], below[chosen], public[chosen], distinct[int(missing.any()) :], axis.min_count
+        )
         # A sliver of mass in each piece keeps F invertible across gaps, and half a row is left for each tail.
-        mass = below[chosen] + 0.5 + 1e-3 * np.arange(chosen.sum())
-        return np.stack([x[chosen], mass / (mass[-1] + 0.5)])
+        mass = below + 0.5 + 1e-3 * np.arange(len(x))
+        return np.stack([x, mass / (mass[-1] + 0.5)])
+
+    @staticmethod
+    def _blurred(
+        x: np.ndarray, below: np.ndarray, public: np.ndarray, distinct: np.ndarray, few: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Move each knot that would give a rare value away to the mean of the closest few values around it."""
+        if len(distinct) < few or public.all():
+            return x[public], below[public]
+        windows = np.lib.stride_tricks.sliding_window_view(distinct, few)
+        nearest = np.searchsorted((distinct[1:] + distinct[:-1]) / 2, x)
+        around = (nearest[:, None] - np.arange(few)).clip(0, len(windows) - 1)
+        closest = around[np.arange(len(x)), np.ptp(windows[around], axis=-1).argmin(axis=1)]
+        before = np.maximum.accumulate(np.where(public, x, -np.inf))
+        after = np.minimum.accumulate(np.where(public, x, np.inf)[::-1])[::-1]
+        return np.sort(windows[closest].mean(axis=1).clip(before, after)), below
 
     @staticmethod
     def _looks_normal(values: np.ndarray, x: np.ndarray, below: np.ndarray) -> bool:
@@ -199,6 +239,62 @@ class Quantile(Scaling):
         return torch.erfinv((2 * u - 1).clamp_(-1 + 1e-6, 1 - 1e-6)).mul_(2**0.5)
 
 
+class Separated(Quantile):
+    """`Quantile`, with room left between the levels of a category, after missing values, and across empty stretches.
+
+    In `Quantile` all of these touch, so a smooth model blurs them, and a small group far from the rest looks like a
+    tail. Here each is a cluster of its own. A sample that falls in the room is mirrored into the nearer side, so a
+    density in these units is a lower bound.
+    """
+
+    MOST_CUTS, MOST_ROOM, ALL_ROOM = 15, 3.0, 8.0
+
+    @classmethod
+    def _cuts(cls, values: np.ndarray, axis: Axis) -> np.ndarray:
+        """Where to leave room, in the data's units."""
+        present = values[~axis.is_missing(values)]
+        between = np.unique(present)[1:] - 0.5 if axis.nominal else _empty_stretches(present, axis)
+        after_missing = [] if axis.missing is None else [(axis.missing + axis.low) / 2]
+        return np.concatenate([after_missing, between if len(between) < cls.MOST_CUTS else []])
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
+        plain = Quantile.fit(rows, axes)
+        found = [cls._cuts(values, axis) for values, axis in zip(rows.T, axes or _open(rows), strict=True)]
+        cuts = np.full((rows.shape[1], max(map(len, found)) + 1), np.inf)
+        for j, own in enumerate(found):
+            cuts[j, : len(own)] = ndtri(plain._cdf(own, j)[0])
+        room = np.minimum(cls.MOST_ROOM, cls.ALL_ROOM / np.maximum(1, list(map(len, found))))
+        normal = ndtri(np.arange(0.5, 2000) / 2000)[:, None]
+        apart = normal + room * (normal[..., None] > cuts).sum(axis=-1)
+        return cls(**plain.state, cuts=cuts, room=room, centre=apart.mean(axis=0), spread=apart.std(axis=0))
+
+    def _apart(self, z: Tensor) -> Tensor:
+        cuts, room, centre, spread = (
+            torch.from_numpy(self.state[k]).to(z) for k in ("cuts", "room", "centre", "spread")
+        )
+        return (z + room * (z.unsqueeze(-1) > cuts).sum(dim=-1) - centre) / spread
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return self._apart(torch.from_numpy(super().forward(x))).numpy()
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        z = z * self.state["spread"] + self.state["centre"]
+        for j, (cuts, room) in enumerate(zip(self.state["cuts"], self.state["room"], strict=True)):
+            if len(cuts := cuts[np.isfinite(cuts)]):
+                cell = np.searchsorted(cuts + room * np.arange(0.5, len(cuts)), z[:, j])
+                low, high, own = np.r_[-1e6, cuts][cell], np.r_[cuts, 1e6][cell], z[:, j] - room * cell
+                under, over = low + (low - own) % (high - low), high - (own - high) % (high - low)
+                z[:, j] = np.where(own < low, under, np.where(own > high, over, own))
+        return super().inverse(z)
+
+    def log_slope(self, x: np.ndarray) -> np.ndarray:
+        return Quantile(**self.state).log_slope(x) - np.log(self.state["spread"])
+
+    def link(self, u: Tensor) -> Tensor:
+        return self._apart(super().link(u))
+
+
 class Pixels(Scaling):
     """Leaves pixels in [-1, 1], but spreads each of the 256 levels over its cell."""
 
@@ -215,9 +311,9 @@ class Logit(Pixels):
     SLOPE = (1 - 2 * ALPHA) / (256 * Pixels.STEP)
 
     @classmethod
-    def fit(cls, rows: np.ndarray, columns: Sequence[Column]) -> Self:
+    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
         some = rows[:10_000] + np.random.default_rng(0).uniform(-cls.STEP / 2, cls.STEP / 2, rows[:10_000].shape)
-        return cls(**Standard.fit(torch.logit(torch.from_numpy(cls._share(some))).numpy(), columns).state)
+        return cls(**Standard.fit(torch.logit(torch.from_numpy(cls._share(some))).numpy(), axes).state)
 
     @classmethod
     def _share(cls, x: np.ndarray) -> np.ndarray:
@@ -250,6 +346,7 @@ SCALINGS: dict[str, type[Scaling]] = {
     "standard": Standard,
     "robust": Robust,
     "quantile": Quantile,
+    "separated": Separated,
     "pixels": Pixels,
     "logit": Logit,
 }

@@ -1,68 +1,83 @@
 """A user's table as a dataset."""
 
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gensweep.data.columns import Column, modelled, to_rows
 from gensweep.data.dataset import Dataset
 from gensweep.data.options import Options
-from gensweep.data.understanding import read_table
+from gensweep.data.reading import read_cells
+from gensweep.data.schema import Schema
+from gensweep.data.understanding import Table, understand
 from gensweep.errors import require, whole
 
 FEWEST_ROWS = 40
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 10_000
+FEWEST_PATTERNS = 200
 
 
-def _main_direction(frame: pd.DataFrame) -> pd.Series:
-    """The first principal component of the numeric columns' ranks."""
-    ranks = frame.select_dtypes(float).rank(pct=True).to_numpy() - 0.5
-    if not ranks.size:
-        return pd.Series(0.0, index=frame.index)
-    direction = np.linalg.eigh(ranks.T @ ranks)[1][:, -1]
-    return pd.Series(ranks @ direction * np.sign(direction[np.abs(direction).round(6).argmax()]), index=frame.index)
+def repeat_groups(values: list[np.ndarray]) -> np.ndarray:
+    """A number for each row, which its repeats share.
+
+    In coarse data, such as three yes/no answers, equal rows are different people. Keeping those together would hide
+    whole patterns from training, so a row that chance alone would repeat gets a number of its own.
+    """
+    n, parts = len(values[0]), [part for own in values for part in own.T]
+    keys = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(parts)), copy=False), index=False)
+    groups = pd.factorize(keys)[0]
+    sizes = np.bincount(groups)
+    repeated = np.flatnonzero(sizes[groups] > 1)
+    if len(sizes) < min(FEWEST_PATTERNS, n / 3) or not len(repeated):
+        return np.arange(n)
+    expected = np.full(len(repeated), float(n))
+    for part in parts:
+        codes = pd.factorize(part, use_na_sentinel=False)[0]
+        expected *= np.bincount(codes)[codes[repeated]] / n
+    by_chance = repeated[(expected >= 1) | (sizes[groups[repeated]] > min(MOST_HELD_OUT, HELD_OUT_SHARE * n) / 3)]
+    groups[by_chance] = len(sizes) + np.arange(len(by_chance))
+    return groups
 
 
-def describe_columns(frame: pd.DataFrame, train: pd.DataFrame) -> tuple[Column, ...]:
-    """Precision and levels are those of the whole table. Bounds come from the training rows alone."""
-    some = train.iloc[:20_000]
-    direction = _main_direction(some) if (frame.dtypes == "category").any() else None
-    columns = []
-    for name, cells in frame.items():
-        if direction is not None and cells.dtype == "category":
-            # A category is one axis of the model. With similar levels side by side, it is a smoother one.
-            place = direction.groupby(some[name], observed=False).mean().round(9)
-            order = place[cells.value_counts(sort=False) > 0].sort_values(kind="stable")
-            columns.append(Column.of_levels(name, order.index.tolist()))
-        elif cells.min() == cells.max():
-            value = float(cells.iloc[0])
-            columns.append(Column.of_levels(name, [int(value) if value.is_integer() and abs(value) < 2**53 else value]))
-        else:
-            column = Column.of_numbers(name, cells.to_numpy())
-            columns.append(replace(column, low=float(train[name].min()), high=float(train[name].max())))
-    return tuple(columns)
+def split(groups: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The places of the test, validation and training rows, each in random order. No group is cut."""
+    held_out = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * len(groups)))
+    turn = rng.permutation(groups.max() + 1)[groups]
+    sizes = np.bincount(turn)
+    test = np.searchsorted(ends := sizes.cumsum(), held_out)
+    side = np.searchsorted([test, np.searchsorted(ends, ends[test] + held_out)], turn)
+    return [rng.permutation(np.flatnonzero(side == number)) for number in range(3)]
+
+
+def _notes(title: str, table: Table, schema: Schema, splits: list[np.ndarray], repeats: int) -> tuple[str, ...]:
+    test, validation, train = map(len, splits)
+    width = max(len(column.name) for column in schema.columns)
+    lines = [
+        f"{title}: {test + validation + train:,} rows ({train:,} training, {validation:,} validation, {test:,} test)."
+    ]
+    lines += [f"  {name:{width}}  {text}" for name, text in schema.describe().items()]
+    if repeats:
+        lines.append(f"{repeats:,} row(s) repeat another. They stay, together on one side of the split.")
+    return (*lines, *table.notes)
 
 
 def table(path: Any, seed: int = 0, **options: Any) -> Dataset:
     """Split a file, a DataFrame or an array at random: 15% each, up to 10,000 rows, for validation and test."""
     require(path is not None, "dataset=table needs a file: add dataset.path=your.csv.")
     whole("dataset.seed", seed, 0)
-    read = read_table(path, Options(**options))
-    frame, n = read.frame, len(read.frame)
-    require(
-        n >= FEWEST_ROWS,
-        f"{read.title} has {n} usable row(s), and at least {FEWEST_ROWS} are needed. {' '.join(read.notes)}".strip(),
-    )
-    held_out = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * n))
-    test, validation, train = np.split(np.random.default_rng(seed).permutation(n), [held_out, 2 * held_out])
-    columns = describe_columns(frame, frame.iloc[train])
-    require(modelled(columns), f"Every column of {read.title} is constant.")
-    rows, width = to_rows(frame, columns), max(len(column.name) for column in columns)
-    notes = (
-        f"{read.title}: {n:,} rows ({len(train):,} training, {held_out:,} validation, {held_out:,} test).",
-        *(f"  {column.name:{width}}  {column.describe()}" for column in columns),
-        *read.notes,
-    )
-    return Dataset(rows[train], rows[validation], rows[test], columns=columns, notes=notes)
+    asked, rng = Options(**options), np.random.default_rng(seed)
+    cells = read_cells(path, asked)
+    title, n = cells.title, len(cells.frame)
+    read = understand(cells, asked)
+    del cells
+    require(n >= FEWEST_ROWS, f"{title} has {n} usable row(s), and at least {FEWEST_ROWS} are needed.")
+    groups = repeat_groups(read.values)
+    splits = split(groups, rng)
+    schema, values = Schema.fit(read.columns, read.values, splits[2], asked.min_count)
+    require(schema.modelled, f"Every column of {title} is constant or an identifier. --numbers takes one as numbers.")
+    rows = schema.rows(values, rng)
+    test, validation, train = (rows[places] for places in splits)
+    name = Path(title).name if isinstance(path, str | Path) else title
+    notes = _notes(name, read, schema, splits, n - len(np.unique(groups)))
+    return Dataset(train, validation, test, schema=schema, notes=notes)

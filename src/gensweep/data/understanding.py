@@ -1,244 +1,264 @@
-"""Which columns are numbers, which are categories, and what has to be left out."""
+"""Which kind each column is. This is the one place that chooses a codec."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
 
-from gensweep.data import numbers
+from gensweep.data import dtypes
+from gensweep.data.columns import Category, Column, Duration, Identifier, Moment, Number
+from gensweep.data.columns.identifier import EMAIL, UUID, as_text
+from gensweep.data.columns.number import AMOUNT, CURRENCY, units
 from gensweep.data.grid import Cells
+from gensweep.data.missing import is_missing, shares_of
+from gensweep.data.numbers import MISSING, NO_NUMBER, TEXT, Notation, looks_numeric, matches, probe
 from gensweep.data.options import Options
-from gensweep.data.reading import read_cells
+from gensweep.data.schema import read_column
 from gensweep.errors import InputError, require
 
-MOST_LEVELS = 100
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_DAY = rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}}"
-DATE = rf"({_DAY})([ T].*)?|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
-WITH_UNIT = r"\(?[-+]?[$€£¥]\s?-?[\d.,]+\)?|[-+]?[\d.,]+(\s?[%$€£¥]|\s[a-zA-Z°µ/]+)|\([\d.,]+\)|[\d.,]+-"
-ID_NAME = r"(?i:(.*[ _.-])?(id|index|idx|key|row ?(names?|numbers?|no)?|no\.?|unnamed: \d+))|.*[a-z]I[dD]"
+FEW_LEVELS = 20
+CODE = r"(?:[A-Za-z][\w ./-]*\d|\d+[./-]?[A-Za-z]\b)[\w ./-]*"
+"""Such as V57, A/5 21171 or 12B."""
+PERSONAL = (
+    r"(.* )?(id|uuid|guid|ssn|iban|passport|e ?mail|(tele)?phone|mobile|address|surname|username|account (number|no))"
+    r"|((first|last|full|given|family|user|customer|client|patient|employee|student|contact) ?)?name"
+    r"|(person|user|customer|client|patient|member|employee|student|subject|order|account)id"
+)
+"""Names, as `_words` gives them, of columns that identify even if their values repeat."""
+NUMBERED = rf"{PERSONAL}|(.* )?(index|idx|key|row ?(names?|numbers?|no)?|no|nr|unnamed \d+|(phone|card|serial) number)"
+"""Names of columns that identify if no value repeats."""
+MEASURED = r"(.* )?(year|yr|date|time(stamp)?|day|week|month|hour|age|seconds?)( .*)?"
+POSTAL = r"(.* )?(zip|zip ?code|post(al)? ?code|plz)"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Complete rows. Numbers are float64 columns, and categories are pandas categoricals."""
+    """
+    Attributes:
+        values: For each column, as `Column.read` gives them, with NaN where a cell is missing.
+        identifiers: The cells of each column of identifiers, as text. They are never stored.
+    """
 
-    frame: pd.DataFrame
-    title: str
+    columns: list[Column]
+    values: list[np.ndarray]
+    identifiers: dict[str, pd.Series]
+    notation: Notation
     notes: list[str]
 
 
-class _LeftOut(Exception):
-    pass
+def _words(name: str) -> str:
+    """
+    >>> _words("customerID"), _words("E-Mail_Address")
+    ('customer id', 'e mail address')
+    """
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
 
 
-def _is_mostly(cells: pd.Series, pattern: str) -> bool:
-    return bool(cells.iloc[:2000].str.fullmatch(pattern, case=False).astype(float).mean() > 0.5)
+def _recurring_identifiers(name: str, cells: pd.Series) -> bool:
+    """Such as the customers in a table of orders."""
+    personal = re.fullmatch(PERSONAL, _words(name))
+    if not personal and (cells.dtype != TEXT or matches(probe(cells, 200), f"{EMAIL}|{UUID}").mean() < 0.5):
+        return False
+    return cells.nunique() > min(100, max(FEW_LEVELS, len(cells) / 10))
 
 
-def _category(name: str, cells: pd.Series, asked: bool, notes: list[str]) -> pd.Series:
-    if not all(isinstance(level, str | int | float) for level in cells.dropna().drop_duplicates().tolist()):
-        cells = cells.astype("string")  # Levels are stored as JSON.
-    counts = cells.value_counts()
-    if not asked:
-        if len(counts) > MOST_LEVELS or len(counts) > max(10, counts.sum() / 2):
-            raise _LeftOut(
-                "IDs"
-                if len(counts) == counts.sum() and " " not in "".join(map(str, counts.index[:20]))
-                else f"free text, {len(counts):,} different values"
-            )
-        usual = {str(level).casefold(): level for level in counts.index[::-1]}
-        if len(usual) < len(counts):
-            notes.append(
-                f"In {name}, levels that differ only in letter case were merged (--categories keeps them apart)."
-            )
-            cells = cells.map({level: usual[str(level).casefold()] for level in counts.index})
-    return cells.astype(object).astype("category")
+def _numbers_identify(name: str, values: np.ndarray) -> bool:
+    distinct = pd.Series(values)
+    if _recurring_identifiers(name, distinct):
+        return True
+    if len(values) < FEW_LEVELS or not (distinct[:5000].is_unique and distinct.is_unique):
+        return False
+    if re.fullmatch(NUMBERED, _words(name)) or (name.isupper() and name.endswith("ID")):
+        return True
+    # Measurements this close together would have repeated, about n² / (2 × range) times.
+    return len(values) ** 2 / (2 * np.ptp(values)) > 8 and not re.fullmatch(MEASURED, _words(name))
 
 
-def _numbers(name: str, values: np.ndarray, asked: bool) -> pd.Series:
-    known = values[~np.isnan(values)]
-    require(not (np.abs(known) > 1e100).any(), f"Column {name!r} has numbers above 1e100. Mark them with --missing.")
-    if (
-        not asked
-        and len(known) >= 20
-        and (known[:100] % 1 == 0).all()
-        and (known % 1 == 0).all()
-        and pd.Series(known).is_unique
-    ):
-        if np.ptp(known) < 1.5 * len(known):
-            raise _LeftOut("row numbers")
-        if re.fullmatch(ID_NAME, name):
-            raise _LeftOut("IDs")
-    return pd.Series(values)
+@dataclass(frozen=True)
+class _Reader:
+    """Chooses the codec of one column.
 
+    Attributes:
+        cells: In one of the dtypes of `dtypes.plain`.
+        declared: The categories of a categorical dtype.
+    """
 
-def _from_text(name: str, cells: pd.Series, marks: tuple[str, str], options: Options, notes: list[str]) -> pd.Series:
-    values = numbers.parse(cells, *marks)
-    others = cells[np.isnan(values)].dropna()
-    stray = others[~others.str.lower().isin(numbers.NO_NUMBER)]
-    present = cells.dropna()
-    if (
-        present.iloc[:2000].str.fullmatch(r"0\d+").any()
-        and _is_mostly(present, r"\d+")
-        and present.str.len().nunique() == 1
-    ):
-        return _category(name, cells, False, notes)  # Codes, such as postcodes.
-    if stray.empty:
-        return _numbers(name, values, options.columns is not None)
-    if _is_mostly(stray, DATE) and 2 * len(stray) > len(present):
-        raise _LeftOut("dates")
-    row, text = stray.index[0] + 1, stray.iloc[0]
-    if np.isfinite(values).sum() >= len(stray) or (
-        numbers.looks_numeric(stray.iloc[:2000]).mean() > 0.5 and stray.nunique() > 20
-    ):
-        way = (
-            "Write it like the table's other numbers, or pass --decimal"
-            if numbers.looks_numeric(stray.iloc[:1]).all()
-            else f"If it marks a gap, pass --missing {text!r}"
+    name: str
+    cells: pd.Series
+    declared: pd.Index | None
+    options: Options
+    notation: Notation
+
+    def present(self, usual: frozenset[str]) -> pd.Series:
+        return self.cells[~is_missing(self.cells, self.options.missing, usual, self.notation)]
+
+    def labels(self) -> Column:
+        asked = self.name in self.options.categories
+        cells = self.present(frozenset() if asked or self.declared is not None else MISSING)
+        if cells.dtype.kind == "f" and (cells % 1 == 0).all() and (cells.abs() < 2**53).all():
+            cells = cells.astype(np.int64)
+        nearly_distinct = cells.nunique() > max(10, len(cells) / 2) and self.options.min_count > asked
+        if nearly_distinct or (not asked and _recurring_identifiers(self.name, cells)):
+            return Identifier.of(self.name, cells)
+        merge = not asked and self.declared is None
+        return Category.of(self.name, cells, self.options.min_count, merge, self.declared)
+
+    def numbers(self, cells: pd.Series, values: np.ndarray) -> Column:
+        """For cells that are all numbers."""
+        whole = bool((values % 1 == 0).all())
+        if not whole or self.name in self.options.numbers:
+            return Number(name=self.name, whole=bool(whole and np.abs(values).max() < 2**53))
+        if np.abs(values).max() >= 2**53:  # A float cannot tell these apart.
+            exact = cells.dtype.kind in "iu" or (cells.dtype == TEXT and matches(cells, r"-?\d+").all())
+            return self.labels() if exact else Number(name=self.name)
+        some = probe(cells).astype(TEXT)
+        if values.min() > 1e7 and not re.fullmatch(NUMBERED, _words(self.name)):
+            moment = Moment.of_text(self.name, as_text(cells), self.options.day_first)
+            if moment and np.isfinite(moment.read(cells, self.notation)).all():
+                return moment
+        padded = matches(some, r"0\d+").any() and (some.str.len().nunique() == 1 or some.str.len().min() > 2)
+        if padded or re.fullmatch(POSTAL, _words(self.name)):
+            return self.labels()
+        if _numbers_identify(self.name, values):
+            return Identifier.of(self.name, cells if cells.dtype == TEXT else pd.Series(values.astype(np.int64)))
+        return Number(name=self.name, whole=True)
+
+    def amounts(self, cells: pd.Series, stray: pd.Series) -> Column | None:
+        """For text in which the `stray` cells are no plain numbers."""
+        amounts = probe(stray)[matches(probe(stray), AMOUNT) & ~looks_numeric(probe(stray))]
+        if 2 * len(amounts) <= len(probe(stray)):
+            return None
+        found, many = sorted(units(amounts).unique(), key=len, reverse=True), cells.nunique() > FEW_LEVELS
+        symbols = all(re.fullmatch(f"|[%‰]|{CURRENCY}", unit) for unit in found)
+        spaced = bool(amounts.str.contains(r"\d\s").all()) or len(found[0]) > 1
+        if not symbols and not (many and spaced and 2 * len(stray) > len(cells)):
+            return None
+        if len(found := [unit for unit in found if unit]) <= 1:
+            return Number.of_amounts(self.name, cells[matches(cells, AMOUNT)], self.notation)
+        require(
+            not many or len(found) > 4 or any(unit.istitle() and len(unit) > 2 for unit in found),
+            f"Column {self.name!r} mixes units: {', '.join(found)}. Convert them to one, or pass --exclude.",
         )
-        raise InputError(
-            f"Column {name!r} holds numbers, but row {row} has {text!r}. "
-            f"{way}; if they are labels, --categories {name!r}."
+        return None
+
+    def text(self, cells: pd.Series) -> Column:
+        """For text that is not known to be labels."""
+        values = np.full(len(cells), np.nan)
+        if looks_numeric(probe(cells)).any():
+            mostly = looks_numeric(probe(cells, 200)).mean() > 0.5
+            decimal = self.notation.decimal_in(self.name, cells) if mostly else self.notation.decimal or "."
+            values = self.notation.parse(cells, decimal)
+        stray = cells[np.isnan(values)]
+        if stray.empty:
+            return self.numbers(cells, values)
+        for column in (
+            lambda: Moment.of_text(self.name, cells, self.options.day_first),
+            lambda: Duration.of(self.name, cells) if cells.nunique() > FEW_LEVELS else None,
+            lambda: self.amounts(cells, stray),
+        ):
+            if found := column():
+                return found
+        codes = stray[matches(stray, CODE)] if 2 * len(stray) <= len(cells) else stray
+        scale = cells.nunique() <= FEW_LEVELS and len(stray) > 2  # Such as 1, 2, 3, 4+.
+        if self.name not in self.options.numbers and (scale or len(codes) > 2 or len(stray) > len(cells) / 2):
+            return self.labels()
+        return Number(name=self.name)
+
+    def column(self) -> Column:
+        cells, kind = self.present(NO_NUMBER), self.cells.dtype.kind
+        if self.present(MISSING).empty and self.declared is None:
+            return Number(name=self.name)
+        if self.name in self.options.identifiers:
+            return Identifier.of(self.name, self.present(MISSING))
+        if self.name in self.options.categories or self.declared is not None or kind == "b" or cells.empty:
+            return self.labels()
+        if kind in "iuf":
+            values = cells.to_numpy(float)
+            return self.numbers(cells, values) if np.isfinite(values).all() else Number(name=self.name)
+        if kind == "M":
+            return Moment.of_datetimes(self.name, cells)
+        return (kind == "m" and Duration.of(self.name, cells)) or self.text(cells)
+
+    def read(self) -> tuple[Column, np.ndarray]:
+        column = self.column()
+        values = read_column(column, self.cells, self.notation, self.options.missing)
+        if (unread := np.isinf(values[:, 0])).any():
+            row = int(unread.argmax())
+            cell, more = str(self.cells.iloc[row]), f" (and {unread.sum() - 1:,} more)" * int(unread.sum() > 1)
+            raise InputError(
+                f"Column {self.name!r} holds {column.kind}s, but row {row + 1} has {cell!r}{more}. If it marks a "
+                f"missing value, pass --missing {cell!r}; if they are labels, --categories {self.name!r}."
+            )
+        missing = np.isnan(values[:, 0])
+        return replace(column, markers=shares_of(self.cells[missing]), missing_share=float(missing.mean())), values
+
+
+def _chosen(cells: Cells, options: Options, problems: list[str]) -> list[str]:
+    names = list(cells.frame.columns)
+    kinds = [*options.categories, *options.numbers, *options.identifiers]
+    for name in dict.fromkeys([*(options.columns or ()), *options.exclude, *kinds]):
+        if name not in names:
+            close = get_close_matches(name, names, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(names[:30])}."
+            problems.append(f"{cells.title} has no column {name!r}. {hint}")
+        elif kinds.count(name) > 1:
+            problems.append(f"Column {name!r} can be only one of --categories, --numbers and --identifiers.")
+    return [name for name in dict.fromkeys(options.columns or names) if name in names and name not in options.exclude]
+
+
+def _require_split(cells: Cells) -> None:
+    """Refuse one column of text that is really several, with a separator that we do not know."""
+    only = probe(dtypes.texts_in(cells.frame.iloc[:, 0]), 2000)
+    if cells.frame.shape[1] == 1 and not cells.typed and len(only):
+        several = matches(only, r".*\S[\s,;|:]+\S.*") & ~matches(only, r"\D*|.*\d:\d\d.*|.*[A-Za-z]{3}.*\d{4}")
+        plain = np.isfinite(Notation().parse(only, ",")) | np.isfinite(Notation().parse(only, "."))
+        require(
+            (several & ~plain & ~(matches(only, AMOUNT) & ~looks_numeric(only))).mean() <= 0.5,
+            f"{cells.title} reads as one column of text, such as {only.iloc[0][:60]!r}. Name the separator with "
+            "--separator, or the lines above the header with --skip.",
         )
-    require(
-        stray.nunique() <= 20 or not _is_mostly(stray, WITH_UNIT),
-        f"Column {name!r} holds numbers with a unit or an unusual sign, such as {text!r}. "
-        "Write plain numbers, or leave it out with --columns.",
-    )
-    return _category(name, cells.mask(cells.str.lower().isin(numbers.MISSING)), False, notes)
 
 
-def _typed(name: str, cells: pd.Series, marks: tuple[str, str], options: Options, notes: list[str]) -> pd.Series:
-    if cells.dtype.kind in "mM":
-        raise _LeftOut("dates")
-    if name in options.categories or cells.dtype == "category" or cells.dtype.kind == "b":
-        return _category(name, cells, True, notes)
-    if cells.dtype.kind not in "iuf":
-        return _from_text(name, cells, marks, options, notes)
-    exact = cells.dtype.kind == "f" or not (cells.astype(float).abs() > 2**53).any()
-    require(exact, f"Column {name!r} has whole numbers above 2^53. Pass --categories {name!r}, or leave it out.")
-    # Through text, float32's 0.1 stays 0.1 and does not become 0.10000000149.
-    values = cells.astype("string").astype(float) if cells.dtype == np.float32 else cells.astype(float)
-    require(not np.isinf(values).any(), f"Column {name!r} is infinite in row {np.isinf(values).argmax() + 1}.")
-    return _numbers(name, values.to_numpy(), options.columns is not None)
-
-
-def _plain(name: str, cells: pd.Series) -> pd.Series:
-    """A column in one of the usual dtypes. One that mixes numbers and text stays as it is."""
-    if cells.dtype == object:
-        cells = cells.where(cells != "").infer_objects()
-    kind = pd.api.types.infer_dtype(cells)
-    require(kind not in ("bytes", "complex"), f"Column {name!r} holds {kind} values. Leave it out with --columns.")
-    if kind in ("decimal", "mixed-integer-float", "integer-na", "floating", "integer") and cells.dtype == object:
-        return pd.to_numeric(cells) if kind != "decimal" else cells.astype(float)
-    if kind in ("period", "date", "datetime", "time"):
-        return pd.Series(pd.NaT, index=cells.index)
-    return cells.astype("string").str.strip().replace("", None) if kind in ("string", "empty") else cells
-
-
-def _spelled(cells: pd.Series, marks: tuple[str, str]) -> pd.Series:
-    """Numbers beside text are written with the text's marks, so that they keep their values."""
-    if cells.dtype != object:
-        return cells
-    return cells.map(
-        lambda cell: str(cell).replace(".", marks[0]) if isinstance(cell, float) else cell, "ignore"
-    ).astype("string")
-
-
-def _text(cells: pd.Series) -> pd.Series:
-    return cells[cells.map(type) == str].astype("string") if cells.dtype == object else cells  # noqa: E721
-
-
-def _without_markers(cells: pd.Series, markers: Any, marks: tuple[str, str]) -> pd.Series:
-    if not markers:
-        return cells
-    given = pd.Series(markers, dtype="string")
-    as_numbers = np.concatenate([numbers.parse(given, *marks), numbers.parse(given, ".", ",")])
-    values = cells if cells.dtype.kind in "iuf" else pd.Series(numbers.parse(cells.astype("string"), *marks))
-    return cells.mask(cells.isin(markers) | values.isin(as_numbers[~np.isnan(as_numbers)]))
+def notation_of(frame: pd.DataFrame, options: Options, usual: str | None = None) -> Notation:
+    """How the text in a table writes its numbers."""
+    texts = (dtypes.texts_in(cells) for name, cells in frame.items() if name not in options.categories)
+    return Notation.of(texts, options.decimal, options.thousands, usual)
 
 
 def understand(cells: Cells, options: Options) -> Table:
-    frame, title, notes = cells.frame, cells.title, list(cells.notes)
-    for name in [*(options.columns or ()), *options.categories]:
-        require(name in frame, f"{title} has no column {name!r}. It has: {', '.join(frame.columns[:30])}.")
-    raw = {name: _plain(name, frame[name]) for name in options.columns or frame.columns}
-    if frame.shape[1] == 1 and frame.dtypes.iloc[0] in ("str", "string") and not options.categories:
-        only = frame.iloc[:2000, 0].dropna()
-        if (
-            _is_mostly(only, r".*\S[\s,;|:]+\S.*")
-            and numbers.parse(only, ",", ".").size - np.isfinite(numbers.parse(only, ",", ".")).sum() > len(only) / 2
-        ):
-            raise InputError(
-                f"{title} reads as one column of text, such as {only.iloc[0][:60]!r}. Check that all lines have as "
-                "many cells, or name the separator with --separator, or the lines above the header with --skip."
-            )
-    texts = {
-        name: _text(column)
-        for name, column in raw.items()
-        if column.dtype in ("string", object) and name not in options.categories
-    }
-    marks = numbers.find_marks(texts, options.decimal, options.thousands)
-    if marks[0] == ",":
+    """Choose each column's codec and read it. An error lists all the table's problems."""
+    problems: list[str] = []
+    names, notes = _chosen(cells, options, problems), list(cells.notes)
+    if not options.categories and not options.separator:
+        _require_split(cells)
+    notation = notation_of(cells.frame[names], options)
+    if notation.decimal == ",":
         notes.append("Numbers have decimal commas.")
-
-    kept, reasons = {}, []
-    for name, column in raw.items():
+    table = Table([], [], {}, notation, notes)
+    for name in names:
+        given = cells.frame[name]
+        declared = given.cat.categories if given.dtype == "category" else None
+        if isinstance(given.dtype, pd.IntervalDtype):
+            declared = pd.IntervalIndex(given.dropna().unique())
         try:
-            typed = _typed(
-                name, _without_markers(_spelled(column, marks), options.missing, marks), marks, options, notes
-            )
-            if typed.isna().mean() > 0.5:
-                raise _LeftOut(f"{typed.isna().mean():.0%} empty")
-            kept[name] = typed
-        except _LeftOut as reason:
-            require(
-                options.columns is None,
-                f"Column {name!r} cannot be modelled ({reason}). --categories takes it as labels.",
-            )
-            reasons.append(f"{name} ({reason})")
-    if reasons:
-        notes.append(f"Left out: {', '.join(reasons)}.")
-    require(kept, f"{title} has no column that can be modelled. {' '.join(notes)}")
-
-    table = pd.DataFrame(kept)
-    if (gaps := table.isna().any(axis=1)).any():
-        worst = table.isna().sum().nlargest(3)
-        where = ", ".join(f"{count:,} in {name}" for name, count in worst.items() if count)
-        require(
-            gaps.mean() <= 0.5, f"{gaps.mean():.0%} of the rows of {title} have gaps ({where}). Choose with --columns."
-        )
-        notes.append(f"Left out: {gaps.sum():,} row(s) with gaps ({where}).")
-        table = table[~gaps].reset_index(drop=True)
-    return Table(table, title, notes)
-
-
-def without_double_entries(table: Table) -> Table:
-    """Keep one of each record that was entered more than once, which would otherwise sit on both sides of a split.
-
-    In coarse data, rows repeat by chance, and those stay. A repeat counts as an entry when its values are so rare
-    together that chance would give it less than once in 1,000 tables.
-    """
-    frame = table.frame
-    keys = pd.util.hash_pandas_object(frame, index=False)
-    repeats = np.flatnonzero(keys.duplicated())
-    if not len(repeats):
-        return table
-    expected = np.full(len(repeats), float(len(frame)))
-    for _, column in frame.items():
-        expected *= column.iloc[repeats].map(column.value_counts(normalize=True)).astype(float).to_numpy()
-    # Columns that determine each other make any row look rare, but then it comes back far more than a few times.
-    few = keys.iloc[repeats].map(keys.value_counts()).to_numpy() <= 10
-    doubles = repeats[(expected < 1e-3) & few]
-    if not len(doubles):
-        return table
-    note = f"Left out: {len(doubles):,} repeat(s) of records that were entered more than once."
-    return Table(frame.drop(index=doubles).reset_index(drop=True), table.title, [*table.notes, note])
-
-
-def read_table(source: Any, options: Options) -> Table:
-    cells = source if isinstance(source, Cells) else read_cells(source, options)
-    return without_double_entries(understand(cells, options))
+            reader = _Reader(name, dtypes.plain(name, given, notation), declared, options, notation)
+            column, values = reader.read()
+        except InputError as problem:
+            problems.append(str(problem))
+            continue
+        if isinstance(column, Identifier):
+            table.identifiers[name] = as_text(reader.cells).where(~np.isnan(values[:, 0]))
+        elif (
+            isinstance(column, Category)
+            and len(column.levels) + column.pooled - bool(column.pooled)
+            < reader.cells[~np.isnan(values[:, 0])].nunique()
+        ):
+            notes.append(f"In {name}, levels that differ only in letter case were merged (--categories keeps them).")
+        table.columns.append(replace(column, dtype=dtypes.name_of(given)) if cells.typed else column)
+        table.values.append(values)
+    require(len(problems) < 2, "\n- ".join([f"{cells.title} has {len(problems)} problems:", *problems]))
+    require(not problems, "".join(problems))
+    require(names, f"No column of {cells.title} is left.")
+    return table

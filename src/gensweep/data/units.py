@@ -1,14 +1,28 @@
 """Between a model's output and the data as a user knows them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gensweep.data.columns import Column, modelled, to_frame, to_rows
 from gensweep.data.dataset import Dataset
 from gensweep.data.scaling import SCALINGS, Pixels, Scaling
+
+if TYPE_CHECKING:
+    from gensweep.data.schema import Schema
+
+
+def _schema(description: Mapping[str, Any]) -> Schema | None:
+    if not (description.get("schema") or description.get("columns")):
+        return None
+    from gensweep.data.schema import Schema  # It brings in pandas, which other runs should not wait for.
+
+    return (
+        Schema.restore(description["schema"]) if "schema" in description else Schema.of_format1(description["columns"])
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,43 +30,38 @@ class Units:
     """All that a run keeps of its data. Nothing outside `data/` needs to know what a column is."""
 
     scaling: Scaling
-    columns: Sequence[Column] = ()
+    schema: Schema | None = None
     image: Sequence[int] | None = None
 
     @classmethod
-    def fit(cls, dataset: Dataset, scaling: str) -> "Units":
-        return cls(SCALINGS[scaling].fit(dataset.train, modelled(dataset.columns)), dataset.columns, dataset.image)
+    def fit(cls, dataset: Dataset, scaling: str) -> Units:
+        return cls(SCALINGS[scaling].fit(dataset.train, dataset.axes), dataset.schema, dataset.image)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A description that is JSON, and arrays."""
         scaling = next(name for name, kind in SCALINGS.items() if kind is type(self.scaling))
-        description = {"scaling": scaling, "columns": [asdict(column) for column in self.columns], "image": self.image}
-        return description, self.scaling.state
+        schema = self.schema and self.schema.stored()
+        return {"scaling": scaling, "schema": schema, "image": self.image}, self.scaling.state
 
     @classmethod
-    def restore(cls, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Units":
+    def restore(cls, description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Units:
         """The inverse of `stored`."""
-        columns = [Column(**column) for column in description["columns"]]
-        return cls(SCALINGS[description["scaling"]](**arrays), columns, description["image"])
+        return cls(SCALINGS[description["scaling"]](**arrays), _schema(description), description["image"])
 
     def decode(self, z: np.ndarray) -> np.ndarray:
         """Undo the scaling, then keep to each column's bounds and precision. What is not finite becomes NaN."""
         rows = self.scaling.inverse(np.where(np.isfinite(z), z, np.nan).astype(float))
         if self.image:
             return np.rint((rows.clip(-1, 1) + 1) / Pixels.STEP) * Pixels.STEP - 1
-        for place, column in enumerate(modelled(self.columns)):
-            rows[:, place] = column.snap(rows[:, place])
-        return rows
+        return self.schema.snap(rows) if self.schema else rows
 
     def present(self, rows: np.ndarray) -> Any:
         """Rows of a split as a user knows them: a DataFrame for a table, else as they are."""
-        return to_frame(rows, self.columns) if self.columns else rows
+        return self.schema.frame(rows) if self.schema else rows
 
     def rows_of(self, data: Any) -> np.ndarray:
         """The inverse of `present`."""
-        if self.columns and hasattr(data, "columns"):
-            return to_rows(data, self.columns)
+        if self.schema and hasattr(data, "columns"):
+            return self.schema.read(data)
         rows = np.asarray(data, dtype=float)
-        if rows.ndim == 2 and len(modelled(self.columns)) < len(self.columns) == rows.shape[1]:
-            return rows[:, [column.kind != "constant" for column in self.columns]]
-        return rows
+        return self.schema.rows(rows) if self.schema and rows.shape[1:] == (len(self.schema.axes),) else rows

@@ -6,14 +6,16 @@ from itertools import combinations
 
 import numpy as np
 from scipy import stats
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.special import chdtrc
 
 from gensweep.metrics.kl import spread_of
-from gensweep.metrics.neighbours import kth_distance, nearest
+from gensweep.metrics.neighbours import kth_distance
 
 MMD_ROWS, PERMUTATIONS = 1000, 999
 NEIGHBOUR_ROWS = 3000
-COPY_RATIO = 1 / 3
+MOST_COORDINATES = 64
+PAIR_ROWS, PAIR_COLUMNS = 10_000, 60
 
 
 @dataclass(frozen=True)
@@ -28,27 +30,33 @@ def some(rows: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def embed(reference: np.ndarray, categories: Sequence[bool], *sets: np.ndarray) -> list[np.ndarray]:
-    """Coordinates in which distances make sense: numbers over their spread, and categories one-hot."""
-    is_category = np.array(categories, bool)
+    """Coordinates in which distances make sense: numbers over their spread, and each level a unit vector.
+
+    Few levels are one-hot. Many get random directions, and a wide table is projected at random, which keeps distances
+    nearly as they are (Johnson and Lindenstrauss 1984) at a cost that does not grow with the levels.
+    """
+    is_category, rng = np.array(categories, bool), np.random.default_rng(0)
     numbers = reference[:20_000, ~is_category]
     centre, spread = np.median(numbers, axis=0), spread_of(numbers)
-    levels = {j: np.unique(np.concatenate([rows[:, j] for rows in sets])) for j in np.flatnonzero(is_category)}
-    return [
-        np.hstack(
-            [
-                ((rows[:, ~is_category] - centre) / np.where(spread > 0, spread, 1)).clip(-1e6, 1e6),
-                *(rows[:, [j]] == known for j, known in levels.items()),
-            ]
-        )
-        for rows in sets
-    ]
+    pooled = np.vstack(sets)
+    blocks = [((pooled[:, ~is_category] - centre) / np.where(spread > 0, spread, 1)).clip(-1e6, 1e6)]
+    directions = int(np.clip(MOST_COORDINATES // max(1, is_category.sum()), 2, 8))
+    for codes in pooled[:, is_category].T:
+        levels, places = np.unique(codes, return_inverse=True)
+        vectors = np.eye(len(levels)) if len(levels) <= directions else rng.normal(size=(len(levels), directions))
+        blocks.append((vectors / np.linalg.norm(vectors, axis=1, keepdims=True))[places])
+    points = np.hstack(blocks)
+    if points.shape[1] > MOST_COORDINATES:
+        points = points @ rng.normal(size=(points.shape[1], MOST_COORDINATES)) / MOST_COORDINATES**0.5
+    return np.split(points, np.cumsum([len(rows) for rows in sets])[:-1])
 
 
 def classifier_scores(real: np.ndarray, fake: np.ndarray, *judged: np.ndarray, seed: int = 0) -> list[np.ndarray]:
     """Learn to tell `real` from `fake`, and say how real each row of each set in `judged` looks.
 
     Boosted trees see sharp detail in a few columns. They are slow to see a spread or a correlation that is shared by
-    many, so they are also given the whitened columns and each row's distance from the centre.
+    many, so they are also given the whitened columns and each row's distance from the centre. Of a very wide table,
+    they get the columns whose means and spreads differ most.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -57,15 +65,28 @@ def classifier_scores(real: np.ndarray, fake: np.ndarray, *judged: np.ndarray, s
     low, high = np.quantile(pooled, [0.001, 0.999], axis=0)
     scale = np.where(high > low, high - low, 1)
     unit = (pooled.clip(low, high) - low) / scale
+    ours, theirs = np.split(unit, [len(real)])
+    apart = np.hypot(ours.mean(axis=0) - theirs.mean(axis=0), ours.std(axis=0) - theirs.std(axis=0))
+    kept = np.sort(np.argsort(-apart / (unit.std(axis=0) + 1e-9), kind="stable")[:MOST_COORDINATES])
+    low, high, scale, unit = (values[..., kept] for values in (low, high, scale, unit))
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(unit, rowvar=False)))
     centre, whitening = unit.mean(axis=0), axes / np.sqrt(variances.clip(0) + 1e-9)
 
     def features(rows: np.ndarray) -> np.ndarray:
-        white = ((rows.clip(low, high) - low) / scale - centre) @ whitening
-        return np.column_stack([rows, white[:, :16], np.linalg.norm(white, axis=1)])
+        white = ((rows[:, kept].clip(low, high) - low) / scale - centre) @ whitening
+        return np.column_stack([rows[:, kept], white[:, :16], np.linalg.norm(white, axis=1)])
 
-    leaf = int(np.clip(len(real) // 10, 3, 20))
-    trees = HistGradientBoostingClassifier(min_samples_leaf=leaf, early_stopping=False, random_state=seed)
+    leaf, bins = int(np.clip(len(real) // 10, 3, 20)), int(np.clip(len(real) // 4, 16, 255))
+    # Fewer, longer steps where columns are many, so that the cost stays bounded.
+    rounds = int(np.clip(2000 // len(kept), 30, 100))
+    trees = HistGradientBoostingClassifier(
+        learning_rate=10 / rounds,
+        max_iter=rounds,
+        max_bins=bins,
+        min_samples_leaf=leaf,
+        early_stopping=False,
+        random_state=seed,
+    )
     trees.fit(features(pooled), np.arange(len(pooled)) < len(real))
     return [trees.decision_function(features(rows)) for rows in judged]
 
@@ -88,7 +109,7 @@ def mmd_test(real: np.ndarray, fake: np.ndarray, rng: np.random.Generator) -> Te
     """Unbiased MMD² with a sum of Gaussian kernels, and its permutation p-value (Gretton et al. 2012)."""
     n = min(len(real), len(fake), MMD_ROWS)
     pooled = np.vstack([some(real, n, rng), some(fake, n, rng)])
-    squares = cdist(pooled, pooled, "sqeuclidean").astype(np.float32)
+    squares = squareform(pdist(pooled, "sqeuclidean")).astype(np.float32)
     typical = np.median(apart) if len(apart := squares[:200][squares[:200] > 0]) else 1
     kernel = np.sum([np.exp(-np.minimum(squares / (share * typical), 50)) for share in (1, 1 / 4, 1 / 16)], axis=0) / 3
     np.fill_diagonal(kernel, 0)
@@ -120,55 +141,39 @@ def column_test(real: np.ndarray, fake: np.ndarray, category: bool, rng: np.rand
         return Test(float(stats.ks_2samp(real, fake, method="asymp").statistic), float(p))
     counts = np.array([np.bincount(part, minlength=codes.max() + 1) for part in np.split(codes, [len(real)])])
     distance = float(np.abs(counts[0] / len(real) - counts[1] / len(fake)).sum() / 2)
-    rare = counts.sum(axis=0) * min(len(real), len(fake)) < 5 * len(pooled)  # χ² needs about 5 rows in each cell.
+    return Test(distance, _homogeneity(counts))
+
+
+def _homogeneity(counts: np.ndarray) -> float:
+    """The p-value of χ² for two rows of counts. It needs about 5 rows in each cell, so smaller cells are pooled."""
+    totals = counts.sum(axis=1, keepdims=True)
+    rare = counts.sum(axis=0) * totals.min() < 5 * totals.sum()
     merged = np.column_stack([counts[:, ~rare], counts[:, rare].sum(axis=1)])
     merged = merged[:, merged.any(axis=0)]
-    return Test(
-        distance, float(stats.chi2_contingency(merged, correction=False).pvalue) if merged.shape[1] > 1 else 1.0
+    expected = totals * merged.sum(axis=0) / totals.sum()
+    return (
+        float(chdtrc(merged.shape[1] - 1, ((merged - expected) ** 2 / expected).sum())) if merged.shape[1] > 1 else 1.0
     )
 
 
-def differing_pairs(real: np.ndarray, fake: np.ndarray, level: float) -> list[tuple[int, int]]:
-    """Pairs of columns whose joint law differs, by χ² on a grid of quantiles with Bonferroni's bound, worst first."""
+def _coarse(values: np.ndarray, category: bool, bins: int) -> np.ndarray:
+    """Quantile bins; for a category, the commonest levels and the rest."""
+    if not category:
+        return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
+    codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
+    return np.argsort(-counts, kind="stable").argsort().clip(max=bins - 1)[codes]
+
+
+def differing_pairs(
+    real: np.ndarray, fake: np.ndarray, categories: Sequence[bool], level: float
+) -> list[tuple[int, int]]:
+    """Pairs of columns whose joint law differs, by χ² on a coarse grid with Bonferroni's bound, worst first."""
+    real, fake = real[:PAIR_ROWS, :PAIR_COLUMNS], fake[:PAIR_ROWS, :PAIR_COLUMNS]
     bins = int(np.clip((min(len(real), len(fake)) / 20) ** 0.5, 2, 10))
-    pooled = np.vstack([real, fake])
-    edges = np.quantile(pooled, np.arange(1, bins) / bins, axis=0)
-    cells = [np.searchsorted(edge, column) for edge, column in zip(edges.T, pooled.T, strict=True)]
-    pairs = list(combinations(range(min(pooled.shape[1], 60)), 2))
-    rng = np.random.default_rng(0)
-    joint = (((i, j), cells[i] * bins + cells[j]) for i, j in pairs)
-    p = {pair: column_test(both[: len(real)], both[len(real) :], True, rng).p for pair, both in joint}
-    return sorted((pair for pair in pairs if p[pair] < level / len(pairs)), key=p.__getitem__)
-
-
-@dataclass(frozen=True)
-class Copying:
-    """
-    Attributes:
-        share: Of the fake rows, those that lie three times closer to a real row than any other real row does.
-        expected: The same share among the real rows, each left out in turn.
-    """
-
-    share: float
-    expected: float
-    flagged: bool
-
-
-def copy_check(real: np.ndarray, fake: np.ndarray, rng: np.random.Generator) -> Copying:
-    """Flagged if the share is at least 5 points above what is expected, and chance cannot explain it."""
-    n = 2000 if len(real) <= 20_000 else 500
-    probes, own = some(fake, n, rng), rng.choice(len(real), min(n, len(real)), replace=False)
-    distance, closest = (found[:, 0] for found in nearest(probes, real, [1]))
-    copied = distance < COPY_RATIO * nearest(real[closest], real, [2])[0][:, 0]
-
-    distance, closest = (found[:, 0] for found in nearest(real[own], real, [2]))
-    beyond, who = nearest(real[closest], real, [2, 3])
-    # With the row itself left out, its neighbour's neighbour is the next one on. A twin hides who is who.
-    left_out = (who[:, 0] == own) | (distance == 0)
-    control = distance < COPY_RATIO * np.where(left_out, beyond[:, 1], beyond[:, 0])
-
-    table = [[copied.sum(), (~copied).sum()], [control.sum(), (~control).sum()]]
-    surprising = stats.fisher_exact(table, alternative="greater").pvalue < 1e-3
-    return Copying(
-        float(copied.mean()), float(control.mean()), bool(surprising and copied.mean() > control.mean() + 0.05)
-    )
+    cells = [_coarse(column, flag, bins) for column, flag in zip(np.vstack([real, fake]).T, categories, strict=False)]
+    side = np.repeat([0, bins**2], [len(real), len(fake)])
+    p = {
+        (i, j): _homogeneity(np.bincount(side + cells[i] * bins + cells[j], minlength=2 * bins**2).reshape(2, -1))
+        for i, j in combinations(range(len(cells)), 2)
+    }
+    return sorted((pair for pair in p if p[pair] < level / len(p)), key=p.__getitem__)

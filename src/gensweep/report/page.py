@@ -34,6 +34,8 @@ def write_report(folder: Path) -> Path:
     counts = [f"{n:,} {status}" for status, n in results.all["status"].value_counts().items()]
     if results.asked > len(results.all):
         counts.append(f"{results.asked - len(results.all):,} not finished yet")
+    if results.sweep.selection.exists():
+        counts = []  # A study's report opens with its verdict.
     templates = jinja2.Environment(loader=jinja2.PackageLoader("gensweep.report", "."), autoescape=True)
     templates.filters["base64"] = lambda png: base64.b64encode(png).decode()
     templates.tests["table"] = lambda item: isinstance(item, Table)

@@ -1,19 +1,119 @@
-"""What `gensweep select` found."""
+"""What `gensweep select` found, for somebody who is handed the study: the verdict first, and the evidence after."""
 
-from itertools import combinations
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from gensweep import store
-from gensweep.data.columns import modelled
 from gensweep.report.parts import DATA_COLOUR, SAMPLE_COLOUR, Picture, Section, Table, panels
+from gensweep.report.profile import profile
 from gensweep.report.results import Results
-from gensweep.report.samples import LEGEND, draw
-from gensweep.report.scores import MOST_PANELS, pareto_front, plain_log_axis
+from gensweep.report.scores import pareto_front, plain_log_axis
 from gensweep.trained import load
 
-MOST_PAIRS = 15
+Found = Mapping[str, Any]
+SIDES = ("real", "synthetic")
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 or not share else f"{share:.2%}"
+
+
+def _short(labels: Sequence[str], most: int = 14) -> list[str]:
+    return [label if len(label) <= most else label[: most - 1] + "…" for label in labels]
+
+
+def _grid(count: int, across: int, size: tuple[float, float], margins: tuple[float, float]) -> tuple[Figure, list[Any]]:
+    """Panels of a size in inches, with room to their left and below. An automatic layout would take seconds."""
+    across = min(across, count)
+    down, (width, height), (left, below) = math.ceil(count / across), size, margins
+    figure = Figure(figsize=(whole := across * (width + left) + 0.2, tall := down * (height + below + 0.3)))
+    corners = (
+        (k % across * (width + left) + left, tall - (k // across + 1) * (height + below + 0.3) + below)
+        for k in range(count)
+    )
+    return figure, [figure.add_axes((x / whole, y / tall, width / whole, height / tall)) for x, y in corners]
+
+
+def _distributions(axes: Sequence[Found]) -> Picture:
+    figure, grid = _grid(len(axes), 5, (2.05, 1.15), (0.25, 0.7))
+    for panel, axis in zip(grid, axes, strict=True):
+        labels, places = axis["labels"], np.arange(len(axis["labels"]))
+        for shares, colour, side in zip(axis["shares"], (DATA_COLOUR, SAMPLE_COLOUR), (-0.4, 0), strict=True):
+            if axis["levels"]:
+                edges = np.add.outer(places + side, [0, 0.4]).ravel()
+                panel.stairs(np.column_stack([shares, 0 * places]).ravel()[:-1], edges, color=colour, fill=True)
+            else:
+                panel.stairs(shares, np.arange(len(labels) + 1) - 0.5, color=colour, fill=True, alpha=0.55)
+        count = 8 if axis["levels"] else 4
+        ticks = (
+            places if len(places) <= count else np.unique(np.linspace(0, len(places) - 1, count).round().astype(int))
+        )
+        panel.set_xticks(ticks, _short([labels[k] for k in ticks]), rotation=35, ha="right", fontsize=7)
+        panel.set_yticks([])
+        panel.set_title(axis["name"][:32], y=1)
+    return Picture.of(
+        "Each column", figure, "The share of rows with each value. Real rows are blue and synthetic ones orange."
+    )
+
+
+def _heat_maps(pairs: Sequence[Found]) -> Picture:
+    figure, grid = _grid(len(pairs), 3, (2.75, 1.35), (1.1, 1.0))
+    for panel, pair in zip(grid, pairs, strict=True):
+        down, across = pair["labels"]
+        real, fake = (np.reshape(shares, (len(down), len(across))) for shares in pair["shares"])
+        panel.imshow(
+            np.sqrt(np.hstack([real, np.full((len(down), 1), np.nan), fake])),
+            "Blues",
+            vmin=0,
+            aspect="auto",
+            origin="lower",
+        )
+        panel.set_yticks(range(len(down)), _short(down), fontsize=6.5)
+        ticks = [k + side for side in (0, len(across) + 1) for k in range(len(across))]
+        panel.set_xticks(ticks, _short(across, 11) * 2, rotation=60, ha="right", fontsize=6.5)
+        panel.set_title("{} (up) by {}\nreal | synthetic".format(*_short(pair["names"], 24)), y=1, fontsize=8)
+        panel.tick_params(length=0)
+        panel.set_frame_on(False)
+    caption = "Darker cells hold more rows. Pairs that differ come first, then those that depend most on each other."
+    return Picture.of("Pairs of columns", figure, caption)
+
+
+def _side_by_side(title: str, first: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = "") -> list[Table]:
+    return [Table(title, pd.DataFrame(rows, columns=[*first, *SIDES]), caption)] if rows else []
+
+
+def _likeness(counts: Found) -> Section:
+    axes = counts["axes"]
+    drawn = [axis for axis in axes if "labels" in axis]
+    rates = [
+        (axis["name"], label, *map(_percent, shares))
+        for axis in drawn
+        if axis["levels"]
+        for label, *shares in zip(axis["labels"], *axis["shares"], strict=True)
+    ]
+    gaps = [(axis["name"], *map(_percent, axis["missing"])) for axis in axes if "missing" in axis]
+    means = [(axis["name"], *axis["means"]) for axis in axes if "means" in axis]
+    lost = pd.DataFrame(
+        [(name, len(own), ", ".join(own[:30])) for name, own in counts["lost"].items()],
+        columns=["column", "lost", "levels"],
+    )
+    items: list[Table | Picture] = [
+        _distributions(drawn),
+        *_side_by_side("Missing values", ["column"], gaps, "The share of rows in which the cell is missing."),
+        *([Table("Lost levels", lost, "The real rows have these, and no synthetic row does.")] if len(lost) else []),
+        *([_heat_maps(counts["pairs"])] if counts["pairs"] else []),
+        *_side_by_side("Rates", ["column", "value"], rates, "The share of rows with each of the commonest values."),
+        *_side_by_side("Means", ["column"], means, "Of the cells that are not missing."),
+    ]
+    text = ["{:,} real rows beside {:,} synthetic ones.".format(*counts["rows"]) + " No level is lost." * lost.empty]
+    if len(drawn) < len(axes):
+        text.append(f"{len(drawn)} of the {len(axes)} columns are drawn, among them those that differ most.")
+    return Section("Real beside synthetic", items, text)
 
 
 def _front(runs: pd.DataFrame, best: str) -> Picture:
@@ -26,7 +126,7 @@ def _front(runs: pd.DataFrame, best: str) -> Picture:
             own["parameters"].astype(float), own["val_auc"], own["val_auc_se"], fmt="o", markersize=4, label=model
         )
     pick = (runs["run"] == best).to_numpy()
-    panel.plot(x[pick], y[pick], "o", markersize=13, markerfacecolor="none", color="black", label="recommended")
+    panel.plot(x[pick], y[pick], "o", markersize=13, markerfacecolor="none", color="black", label="picked")
     panel.axhline(0.5, color="0.3", linestyle=":", linewidth=1)
     panel.set(xscale="log", xlabel="parameters", ylabel="validation AUC (0.5 is perfect)")
     plain_log_axis(panel.xaxis)
@@ -34,62 +134,41 @@ def _front(runs: pd.DataFrame, best: str) -> Picture:
     return Picture.of("Quality against size", figure, "Bars are one standard error. The grey line is the Pareto front.")
 
 
-def recommendation(results: Results) -> list[Section]:
-    found = store.read_json(results.sweep.selection)
-    best, test = f"runs/{found['best']}", found["test"]
-    runs = (
-        results.ok[results.ok["data"] == results.ok.set_index("run")["data"][best]]
-        .dropna(subset="val_auc")
-        .sort_values("val_auc")
-    )
-    model, data = load(results.sweep.folder / best), results.data(runs["data"].iloc[0])
-    samples, columns = model.rows(2000), modelled(model.units.columns)
-    names = [column.name for column in columns]
-
-    marginals, axes = panels(min(len(columns), MOST_PANELS))
-    for j, (panel, column) in enumerate(zip(axes, columns, strict=False)):
-        if column.kind == "category" or (column.step and column.high - column.low <= 30 * column.step):
-            values = np.unique(np.concatenate([data["test"][:, j], samples[:, j]]))
-            for rows, colour, side in ((data["test"], DATA_COLOUR, -1), (samples, SAMPLE_COLOUR, 1)):
-                panel.bar(
-                    values, (rows[:, [j]] == values).mean(axis=0), side * 0.4 * column.step, align="edge", color=colour
-                )
-            if column.levels and len(values) <= 12:
-                panel.set_xticks(
-                    values, [str(column.levels[int(code)])[:12] for code in values], rotation=30, ha="right"
-                )
-            panel.set(yticks=[])
-        else:
-            draw(panel, data, samples, [j])
-        panel.set_title(column.name[:30])
-    pictures: list[Table | Picture] = [Picture.of("Marginals", marginals, LEGEND)]
-
-    flagged = [(names.index(a), names.index(b)) for a, b in test["differing_pairs"]]
-    strength = pd.DataFrame(data["test"][:, :60]).corr("spearman").abs().fillna(0).to_numpy()
-    numeric = [j for j, column in enumerate(columns[:60]) if column.kind != "category"]
-    if pairs := list(dict.fromkeys([*flagged, *sorted(combinations(numeric, 2), key=lambda pair: -strength[pair])]))[
-        :MOST_PAIRS
-    ]:
-        figure, axes = panels(len(pairs), side=2.2 if len(pairs) > 2 else 4)
-        for panel, (i, j) in zip(axes, pairs, strict=True):
-            draw(panel, data, samples, [i, j])
-            panel.set(xlabel=names[i][:30], ylabel=names[j][:30])
-        pictures.append(
-            Picture.of("Pairs", figure, f"{LEGEND} Pairs that differ come first, then the most correlated.")
-        )
-
-    standing = runs["run"].map({f"runs/{run}": "tied" for run in found["tied"]} | {best: "recommended"})
+def _evidence(found: Found, runs: pd.DataFrame, best: str) -> Section:
+    test = found["test"]
+    standing = runs["run"].map({f"runs/{run}": "tied" for run in found["tied"]} | {best: "picked"})
     ranking = runs[["model", "size", "steps", "parameters", "val_auc", "val_auc_se", "val_kl", "val_mdl", "run"]]
     ranking.insert(0, "standing", standing.fillna(runs["copies"].map({1: "copies", 0: ""})))
     measures = [("classifier AUC", *test["classifier"].values()), ("MMD²", *test["mmd"].values())]
     measures += [(name, test[name], None) for name in ("kl", "kl_se", "kl_floor", "precision", "recall")]
-    measures += [(f"near copies, {name}", test["copying"][name], None) for name in ("share", "expected")]
+    for kind, copies in {"exact": test["copying"].get("exact"), "near": test["copying"]}.items():
+        measures += [(f"{kind} copies, {name}", copies[name], None) for name in ("share", "expected") if copies]
     measures += [(f"column {name}", *result.values()) for name, result in test["columns"].items()]
-    confirmation = Table(
-        "On test rows", pd.DataFrame(measures, columns=["measure", "value", "p"]), " ".join(test["notes"])
-    )
+    tables = [
+        Table("Candidates", ranking, "On validation rows. KL is in nats and MDL in bits; lower is better."),
+        Table("On test rows", pd.DataFrame(measures, columns=["measure", "value", "p"]), " ".join(test["notes"])),
+    ]
+    return Section("How the model was chosen", [_front(runs, best), *tables], found.get("choice", []))
+
+
+def _profile_of_format1(results: Results, found: Found, data: str) -> Found:
+    """Such a study holds test rows in place of counts."""
+    model = load(results.sweep.runs / found["best"])
+    assert model.units.schema
+    return profile(model.units.schema, results.data(data)["test"], model.rows(5000), found["test"], 1)
+
+
+def recommendation(results: Results) -> list[Section]:
+    """The sections of a study's report."""
+    found = store.read_json(results.sweep.selection)
+    best = f"runs/{found['best']}"
+    data = results.ok.set_index("run")["data"][best]
+    runs = results.ok[results.ok["data"] == data].dropna(subset="val_auc").sort_values("val_auc")
+    columns = pd.DataFrame(found.get("columns", {}).items(), columns=["column", "understood as"])
     return [
-        Section("Recommendation", pictures, found["summary"]),
-        Section("Evidence", [_front(runs, best), Table("Candidates", ranking), confirmation]),
-        Section("The table as it was understood", [], found["table"]),
+        Section("Verdict", [], found["summary"]),
+        *([Section("What the verdict covers", [], found["covers"])] if "covers" in found else []),
+        _likeness(found.get("profile") or _profile_of_format1(results, found, data)),
+        Section("The table as it was understood", [Table("Columns", columns)] * bool(len(columns)), found["table"]),
+        _evidence(found, runs, best),
     ]

@@ -185,7 +185,7 @@ def _scaling(asked: str, dataset: Dataset, family: type[Model]) -> str:
         return {"auto": "logit", "none": "pixels"}.get(asked, asked)
     if asked != "auto":
         return asked
-    return "none" if dataset.image else "quantile" if dataset.columns else "robust"
+    return "none" if dataset.image else "quantile" if dataset.schema else "robust"
 
 
 def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:

@@ -13,7 +13,9 @@ from gensweep.runs.pool import Local
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import run_of
 from gensweep.runs.sweep import Plan
-from gensweep.study.judging import Judgement, is_worse, tied_with_best
+from gensweep.study.comparison import KL_COLUMNS
+from gensweep.study.judging import Judgement, is_worse, log_likelihoods, recommended, tied_with_best
+from gensweep.trained import load
 
 FIRST_STEPS = {"gmm": 1, "flow_matching": 4000, "spline": 500, "realnvp": 1000, "gan": 6000}
 ENTRANTS = (  # The likeliest winners first, in case the time runs out.
@@ -37,6 +39,8 @@ FOR_FEW_ROWS = {"flow_matching": ("model.octaves=0", "model.keep_best=false")}
 
 Here it is safe to train on, because every candidate is checked for copying.
 """
+FEW_SPIKED = 4
+"""With more categories and columns with gaps, their combinations are too many to be a cluster each."""
 FIRST_SHARE = 0.3
 LATER_ROUNDS = ((4, 0.3, 4), (2, 1.0, 15))
 """The candidates that go on, their share of the time that is left, and the most that their steps grow."""
@@ -62,11 +66,17 @@ class Candidate:
 
 
 def tied(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Those that are statistically tied with the best, smallest first. The first is the recommendation."""
+    """Those that are statistically tied with the best, smallest first."""
     ties = tied_with_best([candidate.judgement for candidate in candidates])
     return sorted(
         (c for c, tie in zip(candidates, ties, strict=True) if tie), key=lambda c: (c.parameters, c.judgement.auc)
     )
+
+
+def pick_of(candidates: Sequence[Candidate]) -> Candidate:
+    """The recommendation."""
+    ties = tied(candidates)
+    return ties[recommended([candidate.judgement for candidate in ties])]
 
 
 @dataclass
@@ -89,6 +99,9 @@ class Race:
 
     def _jobs(self, entries: Sequence[tuple[str, int, int]]) -> list[Job]:
         shared = ["dataset=table", "+metrics=judge", f"seed={self.seed}", f"workers={self.workers}", "trainer.checks=0"]
+        shared += ["score.rows=500"] * (self.prepared.dataset.dim > KL_COLUMNS)  # It is slow there, and says little.
+        spiked = sum(axis.nominal or axis.missing is not None for axis in self.prepared.dataset.axes)
+        shared += [f"scaling={'separated' if spiked <= FEW_SPIKED else 'quantile'}"]
         own = FOR_FEW_ROWS if len(self.prepared.dataset.train) < FEW_ROWS else {}
         jobs = compose_jobs(
             [[f"model={m}", f"size={size}", f"steps={steps}", *own.get(m, ()), *shared] for m, size, steps in entries]
@@ -97,6 +110,12 @@ class Race:
             replace(job, config=job.config | {"dataset": job.config["dataset"] | self.described}, overridden=())
             for job in jobs
         ]
+
+    def _judgement(self, run: str, scores: dict[str, Any]) -> Judgement:
+        folder = self.sweep.runs / run
+        has_density = scores.get("log_likelihood") is not None
+        likelihoods = log_likelihoods(load(folder), self.prepared.dataset) if has_density else None
+        return Judgement(store.read_arrays(folder / store.ARRAYS)["placements"], bool(scores["copies"]), likelihoods)
 
     def _round(self, jobs: Sequence[Job], until: float, patient: bool = False) -> list[Candidate]:
         """Train until the time is up. If `patient`, go on until one run has finished, or until the deadline."""
@@ -115,10 +134,7 @@ class Race:
                 run.name,
                 record["scores"],
                 record["seconds_per_step"],
-                Judgement(
-                    store.read_arrays(plan.sweep.runs / run.name / store.ARRAYS)["placements"],
-                    bool(record["scores"]["copies"]),
-                ),
+                self._judgement(run.name, record["scores"]),
             )
             for run, record in zip(plan.runs, plan.records(), strict=True)
             if record.get("status") == "ok"
@@ -133,7 +149,7 @@ class Race:
         return 10 * run.model["components"] <= rows and fit < seconds / 4
 
     def _contenders(self, everyone: Sequence[Candidate], latest: Sequence[Candidate], places: int) -> list[Candidate]:
-        pick, most_steps = tied(everyone)[0], self._most_steps()
+        pick, most_steps = pick_of(everyone), self._most_steps()
         growing = [c for c in latest if c.model != "gmm" and not c.judgement.copies and 2 * c.steps <= most_steps]
         if pick.judgement.looks_perfect:
             growing = [c for c in growing if c.parameters < pick.parameters]
@@ -154,7 +170,7 @@ class Race:
         jobs = self._jobs([(model, size, FIRST_STEPS[model]) for model, size in ENTRANTS if model in models])
         jobs = [job for job in jobs if self._is_feasible(job, seconds)]
         latest = self._round(jobs, until, patient=True)
-        if latest and all(c.model == "gmm" for c in latest) and not tied(latest)[0].judgement.looks_perfect:
+        if latest and all(c.model == "gmm" for c in latest) and not pick_of(latest).judgement.looks_perfect:
             # On a large table no network may have ended yet, and later rounds would have none to go on with.
             latest = self._round(jobs, (time.monotonic() + 2 * self.deadline) / 3)
         everyone = list(latest)

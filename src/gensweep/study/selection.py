@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,17 @@ import numpy as np
 from rich.table import Table
 
 from gensweep import store
+from gensweep.data.options import Options
 from gensweep.data.table import table
 from gensweep.errors import one_of, positive, require, whole
 from gensweep.runs import processes
 from gensweep.study.comparison import Comparison, compare_rows
-from gensweep.study.judging import COPY_ROWS, category_flags
 from gensweep.trained import Trained, load
 
 CLOSING_SECONDS = 15
 """Kept back for start-up, the verdict and the report."""
+SHOWN_ROWS, SHOWN_CELLS = 20_000, 500_000
+"""The samples behind the report's rates."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Selection:
         tied: The runs that are statistically tied with the best on validation rows, smallest first.
         mdl_pick: The run with the least description length on validation rows.
         comparison: The recommended model against the test rows.
+        poor: Even this model's samples are easy to tell from real rows.
     """
 
     folder: Path
@@ -39,6 +42,7 @@ class Selection:
     tied: list[str]
     mdl_pick: str
     comparison: Comparison
+    poor: bool
 
     @property
     def verdict(self) -> str:
@@ -48,22 +52,13 @@ class Selection:
         return self.best.sample(n, seed)
 
 
-def _summary(candidates: Sequence[Any], ties: Sequence[Any], by_mdl: Any) -> tuple[Table, list[str]]:
+def _ranking(candidates: Sequence[Any], ties: Sequence[Any], pick: Any) -> Table:
     ranking = Table("model", "size", "steps", "parameters", "validation AUC", "", box=None)
     for c in sorted(candidates, key=lambda c: c.judgement.auc):
-        remark = (
-            "recommended" if c is ties[0] else "tied" if c in ties else "copies its rows" if c.judgement.copies else ""
-        )
-        auc = f"{c.judgement.auc:.3f} ± {c.scores['val_auc_se']:.3f}"
-        ranking.add_row(
-            c.model, str(c.size), "" if c.model == "gmm" else f"{c.steps:,}", f"{c.parameters:,}", auc, remark
-        )
-    pick, others = ties[0], dict.fromkeys(f"{c.model} {c.size}" for c in ties)
-    return ranking, [
-        f"Recommended: {pick.model}, size {pick.size} ({pick.parameters:,} parameters).",
-        f"Tied with the best on validation rows: {', '.join(others)}.",
-        f"MDL would pick {by_mdl.model}, size {by_mdl.size} ({by_mdl.parameters:,} parameters).",
-    ]
+        remark = "picked" if c is pick else "copies its rows" if c.judgement.copies else "tied" if c in ties else ""
+        auc = f"{c.judgement.auc:.3f} ± {c.judgement.standard_error:.3f}"
+        ranking.add_row(c.model, str(c.size), f"{c.steps:,}" * (c.steps > 1), f"{c.parameters:,}", auc, remark)
+    return ranking
 
 
 def select(
@@ -79,22 +74,24 @@ def select(
 ) -> Selection:
     """Race the candidates on a file, a DataFrame or an array for at most `budget` seconds, and test the winner.
 
-    `options` are those of `gensweep.data.reading.Options`. The study is written to `output`, or under outputs/.
+    `options` are those of `gensweep.data.options.Options`. The study is written to `output`, or under outputs/.
     """
     started = time.monotonic()
     positive("budget", budget)
     whole("seed", seed, 0)
     processes.warm_up()
-    dataset = table(data, seed, **options)
+    dataset = replace(table(data, seed, **options), private=True)
 
     # Imported late: they bring in Lightning, and a file that is refused should not have to wait for it.
     from gensweep.report.page import write_report
+    from gensweep.report.profile import profile
     from gensweep.runs import console
     from gensweep.runs.machine import cores
     from gensweep.runs.pool import Local
     from gensweep.runs.prepared import PreparedData
     from gensweep.runs.signals import Stopped
-    from gensweep.study.race import FIRST_STEPS, Race, tied
+    from gensweep.study import verdict
+    from gensweep.study.race import FIRST_STEPS, Race, pick_of, tied
 
     for model in models or ():
         one_of("A model", model, FIRST_STEPS)
@@ -106,7 +103,7 @@ def select(
     screen.print("\n".join(dataset.notes))
 
     prepared = PreparedData(dataset, data)
-    described = {"path": str(data) if isinstance(data, str | Path) else None, "seed": seed, **options}
+    described = {"seed": seed, **options}
     deadline = started + budget - min(CLOSING_SECONDS, budget / 4)
     with console.progress_bar("Budget", hidden=not verbose) as show, Local() as backend:
         race = Race(
@@ -126,24 +123,32 @@ def select(
     cause = f"{sweep.results} gives the reasons" if sweep.rows() else f"A budget of {budget:g} s is too short for it"
     require(candidates, f"No candidate could be trained on this table. {cause}.")
 
-    ties = tied(candidates)
+    ties, pick = tied(candidates), pick_of(candidates)
     by_mdl = min(
         candidates, key=lambda c: (c.judgement.copies, np.inf if c.scores["val_mdl"] is None else c.scores["val_mdl"])
     )
-    best = load(sweep.runs / ties[0].run)
-    samples = best.rows(max(2000, len(dataset.test)), seed)
-    comparison = compare_rows(
-        dataset.test, samples, dataset.names, category_flags(dataset), seed, dataset.train[:COPY_ROWS]
-    )
-    ranking, lines = _summary(candidates, ties, by_mdl)
-    lines.append(f"On {len(dataset.test):,} untouched test rows: {comparison.headline()}")
-    if comparison.copying.flagged:
-        lines.append("It copies its training rows. Do not share its samples in place of the data.")
+    best, schema, asked = load(sweep.runs / pick.run), dataset.schema, Options(**options)
+    assert schema
+    samples = best.rows(max(2000, len(dataset.test), min(SHOWN_ROWS, SHOWN_CELLS // dataset.dim)), seed)
+    kl = pick.scores["kl"], pick.scores["kl_se"], pick.scores["kl_floor"]
+    judged = samples[: max(2000, len(dataset.test))]
+    comparison = compare_rows(dataset.test, judged, schema, seed, dataset.train, kl=kl)
+    real = np.vstack([dataset.test, dataset.validation, dataset.train])
+    found: dict[str, Any] = {
+        "tied": [c.run for c in ties],
+        "mdl_pick": by_mdl.run,
+        "summary": verdict.summary(pick, comparison),
+        "choice": verdict.choice(pick, ties, by_mdl),
+        "covers": verdict.coverage(dataset, schema, asked, comparison),
+        "table": [note for note in dataset.notes if not note.startswith(" ")],
+        "columns": schema.describe(),
+        "test": comparison.as_dict(),
+        "profile": profile(schema, real, samples, comparison.as_dict(), asked.min_count),
+    }
     with sweep.locked():
-        runs = {"tied": [c.run for c in ties], "mdl_pick": by_mdl.run}
-        sweep.write_selection(
-            ties[0].run, runs | {"summary": lines, "table": dataset.notes, "test": comparison.as_dict()}
-        )
+        sweep.write_selection(pick.run, found)
     report = write_report(sweep.folder)
-    screen.print("", ranking, "", *lines, f"Model:  {sweep.folder / 'best'}", f"Report: {report}", sep="\n")
-    return Selection(sweep.folder, best, ties[0].model, ties[0].size, [c.run for c in ties], by_mdl.run, comparison)
+    lines = [*found["summary"], *found["choice"], f"Model:  {sweep.best}", f"Report: {report}"]
+    screen.print("", _ranking(candidates, ties, pick), "", *lines, sep="\n")
+    poor = verdict.is_poor(pick, comparison)
+    return Selection(sweep.folder, best, pick.model, pick.size, [c.run for c in ties], by_mdl.run, comparison, poor)
