@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from round_trip import encoded
 
 import gensweep
 from gensweep.errors import InputError
 from gensweep.metrics import two_sample
 from gensweep.metrics.copying import exact_matches
+from gensweep.study.comparison import compare_rows
 
 
 def test_the_parts_of_compare_hold_their_level_under_the_null(rng):
@@ -154,3 +156,10 @@ def test_independent_answers_to_a_survey_are_not_taken_for_copies(rng):
 
 def test_a_lost_level_is_named(shop):
     assert gensweep.compare(shop[:600], shop[600:].query("kind != 'cocoa'")).lost_levels == {"kind": ["cocoa"]}
+
+
+def test_rows_that_were_split_off_with_their_repeats_do_not_fault_a_right_model(rng):
+    schema, real = encoded(np.repeat(rng.normal(size=(200, 3)), rng.integers(1, 9, 200), axis=0))
+    fake = rng.normal(size=(2000, 3))
+    assert compare_rows(real, fake, schema, kl=(0, 0, 0), grouped=True).verdict == "indistinguishable"
+    assert "That alone is a difference" in str(compare_rows(real, fake, schema, kl=(0, 0, 0)))

@@ -83,8 +83,12 @@ def _shapes(cells: pd.Series) -> pd.Series:
 
 def _has_header(text: pd.DataFrame) -> bool:
     first, body = text.iloc[0].astype(TEXT), text.iloc[1:1001]
-    numeric = np.array([_is_numeric(cells) for _, cells in body.items()])
-    words = ~(looks_numeric(first) | _is_gap(first)).to_numpy()
+    body = body.iloc[: max(50, 100_000 // text.shape[1])]
+    cells = pd.concat([cells for _, cells in body.items()] or [first[:0]])  # One pass, however many columns.
+    counts = [
+        own.to_numpy(bool).reshape(text.shape[1], -1).sum(axis=1) for own in (looks_numeric(cells), ~_is_gap(cells))
+    ]
+    numeric, words = 2 * counts[0] > counts[1], ~(looks_numeric(first) | _is_gap(first)).to_numpy()
     if (words & numeric).any():
         return True
     labels = first[first != ""].tolist()
@@ -93,11 +97,12 @@ def _has_header(text: pd.DataFrame) -> bool:
     if not words.any():
         return False
     # A name is a word that does not come again in its column, not even with other digits.
-    again = np.array([(_shapes(body[j]) == shape).any() for j, shape in _shapes(first).items()])[words]
+    shapes = _shapes(cells).to_numpy(object).reshape(text.shape[1], -1)
+    again = (shapes == _shapes(first).to_numpy(object)[:, None]).any(axis=1)[words]
     if not numeric.any():
         return bool(2 * again.sum() < len(again))
     # Numbers can be names too, such as years, if the other names stand above a few categories or above dates.
-    regular = np.array([10 * _shapes(cells).nunique() <= len(cells) for _, cells in body.items()])[words]
+    regular = np.array([10 * len(set(own)) <= len(own) for own in shapes])[words]
     named = looks_numeric(first)[numeric].all() and first[numeric].is_unique and first[numeric].str.isdigit().all()
     return bool(named and numeric.sum() > 1 and regular.all() and not again.any())
 
@@ -139,7 +144,7 @@ def _start(grid: Grid, filled: np.ndarray, rows: np.ndarray) -> int:
     even = np.array([line not in grid.uneven for line in grid.text.index[head]])
     start = int(np.argmax(even & (filled[head] > filled[head].max() / 2)))
     body = grid.text.iloc[rows[start : start + 1001]]
-    if _has_header(body):
+    if not start or _has_header(body):
         return start
     while start and not _is_note(grid.text, rows[start - 1], body, True):
         start -= 1

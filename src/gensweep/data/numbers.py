@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gensweep.errors import require
 
@@ -21,9 +22,23 @@ SIGN = "[-+−]?"
 PROBED = 20_000
 
 
+def _fits(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Straight through Arrow: pandas's own methods cost a millisecond a call, which a wide table feels."""
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(False).to_numpy(zero_copy_only=False)
+
+
 def matches(cells: pd.Series, pattern: str) -> pd.Series:
     """Whether the whole of each cell fits the pattern."""
-    return cells.astype(TEXT).str.fullmatch(f"(?:{pattern})").fillna(False).astype(bool)
+    return pd.Series(_fits(pa.array(cells if cells.dtype == TEXT else cells.astype(TEXT)), pattern), cells.index)
+
+
+def as_floats(cells: pd.Series) -> np.ndarray | None:
+    """None unless the cells are all numbers as a program writes them, which is the usual case and ten times quicker."""
+    try:
+        (texts := pa.array(cells))[:50].cast(pa.float64())  # Arrow is slow to fail on many cells.
+        return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
 
 
 def probe(cells: pd.Series, most: int = PROBED) -> pd.Series:
@@ -46,14 +61,16 @@ def _pattern(decimal: str, thousands: str) -> str:
     return rf"{SIGN}((\d+{grouped})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
 
 
-def _evidence(cells: pd.Series) -> tuple[int, int, pd.Series]:
-    """How many cells can only have a decimal point, and how many only a comma; and those like 1,234."""
-    some = probe(cells, 2000)
-    if not some.str.contains(",", regex=False).any() and len(some) < len(cells):
-        some = pd.concat([some, probe(cells[cells.str.contains(",", regex=False).fillna(False)], 20)])
-    some = some[some.str.contains("[.,]")]
-    point, comma = (matches(some, _pattern(mark, _thousands(mark))) for mark in ".,")
-    return (point & ~comma).sum(), (comma & ~point).sum(), some[point & comma & some.str.contains(",")]
+def _evidence(cells: pd.Series) -> tuple[int, int, list[str]]:
+    """How many cells can only have a decimal point, and how many only a comma; and one like 1,234, if there is any."""
+    texts = pa.chunked_array(pa.array(cells)).combine_chunks()
+    marked = [texts.filter(pc.match_substring(texts, mark)) for mark in ".,"]
+    some = pa.concat_arrays([own[:: max(1, len(own) // 1000)] for own in marked])
+    if not len(marked[1]):
+        return int(_fits(some, r"[-+]?((0|\d{4,})?\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?").sum()), 0, []
+    point, comma = (_fits(some, _pattern(mark, _thousands(mark))) for mark in ".,")
+    doubtful = some.filter(point & comma & _fits(some, ".*,.*"))[:1].to_pylist()
+    return (point & ~comma).sum(), (comma & ~point).sum(), doubtful
 
 
 @dataclass(frozen=True)
@@ -77,7 +94,7 @@ class Notation:
         if decimal or thousands in (".", ","):
             return cls(decimal or ".,".replace(str(thousands), ""), thousands, given=True)
         evidence = [_evidence(cells) for cells in columns]
-        points, commas = (sum(found[side] for found in evidence) for side in (0, 1))
+        points, commas = sum(found[0] for found in evidence), sum(found[1] for found in evidence)
         if points or commas:
             return cls("," if commas > points else ".", thousands)
         return cls(usual if any(len(found[2]) for found in evidence) else None, thousands)
@@ -89,7 +106,7 @@ class Notation:
             return "," if commas > points else "."
         require(
             self.decimal or not len(doubtful),
-            f"In column {name!r}, {doubtful[:1].sum()} could have a decimal comma or a thousands comma. "
+            f"In column {name!r}, {''.join(doubtful)} could have a decimal comma or a thousands comma. "
             "Pass --decimal , or --thousands ,",
         )
         return self.decimal or "."
@@ -97,14 +114,9 @@ class Notation:
     def parse(self, cells: pd.Series, decimal: str) -> np.ndarray:
         """Floats, with NaN for each cell that is not a finite number."""
         thousands = self.thousands or _thousands(decimal)
-        try:
-            values = pa.array(cells).cast(pa.float64()) if decimal == "." else None  # Ten times quicker.
-        except pa.ArrowInvalid:
-            values = None
-        if values is None:
-            plain = cells.where(matches(cells, _pattern(decimal, thousands)))
+        if (floats := as_floats(cells) if decimal == "." else None) is None:
+            plain = pa.array(cells.where(matches(cells, _pattern(decimal, thousands))))
             for old, new in (*((mark, "") for mark in thousands + "+"), (decimal, "."), ("−", "-")):
-                plain = plain.str.replace(old, new, regex=False)
-            values = pa.array(plain).cast(pa.float64())
-        floats = values.to_numpy(zero_copy_only=False)
+                plain = pc.replace_substring(plain, old, new)
+            floats = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return np.where(np.isfinite(floats), floats, np.nan)

@@ -13,7 +13,7 @@ from gensweep.data.columns.identifier import EMAIL, UUID, as_text
 from gensweep.data.columns.number import AMOUNT, CURRENCY, units
 from gensweep.data.grid import Cells
 from gensweep.data.missing import is_missing, shares_of
-from gensweep.data.numbers import MISSING, NO_NUMBER, TEXT, Notation, looks_numeric, matches, probe
+from gensweep.data.numbers import MISSING, NO_NUMBER, TEXT, Notation, as_floats, looks_numeric, matches, probe
 from gensweep.data.options import Options
 from gensweep.data.schema import read_column
 from gensweep.errors import InputError, require
@@ -146,6 +146,10 @@ class _Reader:
     def text(self, cells: pd.Series) -> Column:
         """For text that is not known to be labels."""
         values = np.full(len(cells), np.nan)
+        if self.notation.decimal != "," and (quick := as_floats(cells)) is not None and np.isfinite(quick).all():
+            return self.numbers(cells, quick)
+        if matches(probe(cells), r"\D*").all() and self.name not in self.options.numbers:
+            return self.labels()
         if looks_numeric(probe(cells)).any():
             mostly = looks_numeric(probe(cells, 200)).mean() > 0.5
             decimal = self.notation.decimal_in(self.name, cells) if mostly else self.notation.decimal or "."
@@ -168,7 +172,7 @@ class _Reader:
 
     def column(self) -> Column:
         cells, kind = self.present(NO_NUMBER), self.cells.dtype.kind
-        if self.present(MISSING).empty and self.declared is None:
+        if cells.empty and self.present(MISSING).empty and self.declared is None:
             return Number(name=self.name)
         if self.name in self.options.identifiers:
             return Identifier.of(self.name, self.present(MISSING))

@@ -97,12 +97,25 @@ def placements(real_scores: np.ndarray, fake_scores: np.ndarray) -> np.ndarray:
     return (np.searchsorted(ordered, real_scores) + np.searchsorted(ordered, real_scores, "right")) / (2 * len(ordered))
 
 
-def classifier_test(real: np.ndarray, fake: np.ndarray, rng: np.random.Generator, most: int = 20_000) -> Test:
-    """The AUC on one half of a classifier trained on the other (Lopez-Paz and Oquab 2017). The split makes p exact."""
+def design_effect(groups: np.ndarray | None) -> float:
+    """How many times the variance of a mean grows when rows come in groups of repeats (Kish 1965)."""
+    return 1.0 if groups is None else float((np.unique(groups, return_counts=True)[1] ** 2).sum() / len(groups))
+
+
+def classifier_test(
+    real: np.ndarray, fake: np.ndarray, rng: np.random.Generator, most: int = 20_000, groups: np.ndarray | None = None
+) -> Test:
+    """The AUC on one half of a classifier trained on the other (Lopez-Paz and Oquab 2017). The split makes p exact.
+
+    `groups` numbers the real rows, if they were drawn with their repeats. A group then stays in one half.
+    """
     n = min(len(real), len(fake), most)
-    (real_a, real_b), (fake_a, fake_b) = (np.array_split(some(rows, n, rng), 2) for rows in (real, fake))
+    turns = rng.permutation(len(real)) if groups is None else rng.permutation(groups.max() + 1)[groups]
+    halves = real[np.argsort(turns, kind="stable")[:n]], some(fake, n, rng)
+    (real_a, real_b), (fake_a, fake_b) = (np.array_split(rows, 2) for rows in halves)
     scores = classifier_scores(real_a, fake_a, real_b, fake_b)
-    return Test(float(placements(*scores).mean()), float(stats.mannwhitneyu(*scores, alternative="greater").pvalue))
+    z = stats.norm.isf(stats.mannwhitneyu(*scores, alternative="greater").pvalue)
+    return Test(float(placements(*scores).mean()), float(stats.norm.sf(z / np.sqrt((1 + design_effect(groups)) / 2))))
 
 
 def mmd_test(real: np.ndarray, fake: np.ndarray, rng: np.random.Generator) -> Test:
@@ -131,17 +144,23 @@ def precision_and_recall(
     return float((apart <= real_radii[:, None]).any(axis=0).mean()), float((apart <= fake_radii).any(axis=1).mean())
 
 
-def column_test(real: np.ndarray, fake: np.ndarray, category: bool, rng: np.random.Generator) -> Test:
-    """Kolmogorov-Smirnov for numbers. For a category, χ², with the total variation distance as the statistic."""
+def column_test(
+    real: np.ndarray, fake: np.ndarray, category: bool, rng: np.random.Generator, effect: float = 1
+) -> Test:
+    """Kolmogorov-Smirnov for numbers. For a category, χ², with the total variation distance as the statistic.
+
+    The real rows count as `effect` times fewer.
+    """
     pooled = np.concatenate([real, fake])
     codes = np.unique(pooled, return_inverse=True)[1]
     if not category:
         ranks = codes + rng.random(len(codes))  # Ties are broken at random, or the test would hardly ever reject.
-        p = stats.ks_2samp(ranks[: len(real)], ranks[len(real) :], method="asymp").pvalue
+        apart = stats.ks_2samp(ranks[: len(real)], ranks[len(real) :], method="asymp").statistic
+        p = stats.kstwo.sf(apart, max(1, round(1 / (effect / len(real) + 1 / len(fake)))))
         return Test(float(stats.ks_2samp(real, fake, method="asymp").statistic), float(p))
     counts = np.array([np.bincount(part, minlength=codes.max() + 1) for part in np.split(codes, [len(real)])])
     distance = float(np.abs(counts[0] / len(real) - counts[1] / len(fake)).sum() / 2)
-    return Test(distance, _homogeneity(counts))
+    return Test(distance, _homogeneity(counts / [[effect], [1]]))
 
 
 def _homogeneity(counts: np.ndarray) -> float:
@@ -165,7 +184,7 @@ def _coarse(values: np.ndarray, category: bool, bins: int) -> np.ndarray:
 
 
 def differing_pairs(
-    real: np.ndarray, fake: np.ndarray, categories: Sequence[bool], level: float
+    real: np.ndarray, fake: np.ndarray, categories: Sequence[bool], level: float, effect: float = 1
 ) -> list[tuple[int, int]]:
     """Pairs of columns whose joint law differs, by χ² on a coarse grid with Bonferroni's bound, worst first."""
     real, fake = real[:PAIR_ROWS, :PAIR_COLUMNS], fake[:PAIR_ROWS, :PAIR_COLUMNS]
@@ -173,7 +192,9 @@ def differing_pairs(
     cells = [_coarse(column, flag, bins) for column, flag in zip(np.vstack([real, fake]).T, categories, strict=False)]
     side = np.repeat([0, bins**2], [len(real), len(fake)])
     p = {
-        (i, j): _homogeneity(np.bincount(side + cells[i] * bins + cells[j], minlength=2 * bins**2).reshape(2, -1))
+        (i, j): _homogeneity(
+            np.bincount(side + cells[i] * bins + cells[j], minlength=2 * bins**2).reshape(2, -1) / [[effect], [1]]
+        )
         for i, j in combinations(range(len(cells)), 2)
     }
     return sorted((pair for pair in p if p[pair] < level / len(p)), key=p.__getitem__)

@@ -20,7 +20,7 @@ SIDES = ("real", "synthetic")
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 or not share else f"{share:.2%}"
+    return f"{share:.1%}" if share >= 0.001 or not share else f"{100 * share:.1g}%"
 
 
 def _short(labels: Sequence[str], most: int = 14) -> list[str]:
@@ -31,9 +31,9 @@ def _grid(count: int, across: int, size: tuple[float, float], margins: tuple[flo
     """Panels of a size in inches, with room to their left and below. An automatic layout would take seconds."""
     across = min(across, count)
     down, (width, height), (left, below) = math.ceil(count / across), size, margins
-    figure = Figure(figsize=(whole := across * (width + left) + 0.2, tall := down * (height + below + 0.3)))
+    figure = Figure(figsize=(whole := across * (width + left) + 0.2, tall := down * (height + below + 0.3) + 0.15))
     corners = (
-        (k % across * (width + left) + left, tall - (k // across + 1) * (height + below + 0.3) + below)
+        (k % across * (width + left) + left, tall - 0.15 - (k // across + 1) * (height + below + 0.3) + below)
         for k in range(count)
     )
     return figure, [figure.add_axes((x / whole, y / tall, width / whole, height / tall)) for x, y in corners]
@@ -49,11 +49,13 @@ def _distributions(axes: Sequence[Found]) -> Picture:
                 panel.stairs(np.column_stack([shares, 0 * places]).ravel()[:-1], edges, color=colour, fill=True)
             else:
                 panel.stairs(shares, np.arange(len(labels) + 1) - 0.5, color=colour, fill=True, alpha=0.55)
-        count = 8 if axis["levels"] else 4
+        count = len(places) if axis["levels"] else 4
         ticks = (
             places if len(places) <= count else np.unique(np.linspace(0, len(places) - 1, count).round().astype(int))
         )
-        panel.set_xticks(ticks, _short([labels[k] for k in ticks]), rotation=35, ha="right", fontsize=7)
+        panel.set_xticks(
+            ticks, _short([labels[k] for k in ticks]), rotation=35 if len(ticks) < 9 else 65, ha="right", fontsize=6.5
+        )
         panel.set_yticks([])
         panel.set_title(axis["name"][:32], y=1)
     return Picture.of(

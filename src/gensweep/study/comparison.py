@@ -12,6 +12,7 @@ from gensweep.data.matching import read_matched
 from gensweep.data.numbers import matches
 from gensweep.data.options import Options
 from gensweep.data.schema import Schema
+from gensweep.data.table import repeat_groups
 from gensweep.errors import require, whole
 from gensweep.metrics import two_sample
 from gensweep.metrics.copying import Matches, exact_matches, near_matches, row_keys
@@ -107,11 +108,11 @@ class Comparison:
     def _likeness(self) -> str:
         if self.verdict == TOO_FEW:
             return f"Too few rows to tell: no difference shows in {min(self.rows)} rows, and {ENOUGH_ROWS} are needed."
-        figures = f"classifier AUC {self.classifier.statistic:.2f}, where 0.5 is perfect; p = {self.p:.2g}"
+        figures = f"classifier AUC {self.classifier.statistic:.2f}, where 0.5 is perfect; {_p_value(self.p)}"
         if self.verdict == SAME:
             return f"Indistinguishable from the data ({figures})."
-        where = [f"column {name}" for name in self.differing_columns[:4]]
-        where += [f"the pair {a} and {b}" for a, b in self.differing_pairs[:3]]
+        where = [f"column{'s' * (len(off) > 1)} {_listed(off, 4)}" for off in [self.differing_columns] if off]
+        where += [f"{a} together with {b}" for a, b in self.differing_pairs[:3]]
         place = "; ".join(where) or "several columns taken together, but no one column or pair"
         return (
             f"Distinguishable from the data, and the difference is {self.difference} ({figures}). It shows in {place}."
@@ -150,6 +151,10 @@ class Comparison:
         return "\n".join([*lines, *[""] * bool(lost or self.notes), *lost, *self.notes])
 
 
+def _p_value(p: float) -> str:
+    return f"p = {p:.2g}" if p >= 0.001 else "p < 0.001"
+
+
 def _listed(levels: Sequence[str], most: int = 10) -> str:
     return ", ".join(levels[:most]) + f" and {len(levels) - most:,} more" * (len(levels) > most)
 
@@ -169,19 +174,21 @@ def _kl(real: np.ndarray, fake: np.ndarray, notes: list[str]) -> KL:
     return estimate.value, error, kl_floor(real, len(real), estimator)
 
 
-def _axis_tests(real: np.ndarray, fake: np.ndarray, axis: Axis, rng: np.random.Generator) -> list[Test]:
+def _axis_tests(real: np.ndarray, fake: np.ndarray, axis: Axis, rng: np.random.Generator, effect: float) -> list[Test]:
     """Missing and unreadable cells lie at the ends of an axis, where KS is weakest, so they have their own test."""
-    tests = [two_sample.column_test(real, fake, axis.nominal, rng)]
+    tests = [two_sample.column_test(real, fake, axis.nominal, rng, effect)]
     real_flags, fake_flags = (axis.is_missing(side) + 2 * (side >= axis.high + axis.margin) for side in (real, fake))
     if not axis.nominal and (real_flags.any() or fake_flags.any()):
-        tests.append(two_sample.column_test(real_flags, fake_flags, True, rng))
+        tests.append(two_sample.column_test(real_flags, fake_flags, True, rng, effect))
     return tests
 
 
-def _column_tests(real: np.ndarray, fake: np.ndarray, schema: Schema, rng: np.random.Generator) -> dict[str, Test]:
+def _column_tests(
+    real: np.ndarray, fake: np.ndarray, schema: Schema, rng: np.random.Generator, effect: float
+) -> dict[str, Test]:
     tests: dict[str, list[Test]] = {}
     for j, (axis, (column, _)) in enumerate(zip(schema.modelled, schema.owners, strict=True)):
-        tests.setdefault(column.name, []).extend(_axis_tests(real[:, j], fake[:, j], axis, rng))
+        tests.setdefault(column.name, []).extend(_axis_tests(real[:, j], fake[:, j], axis, rng, effect))
     return {name: Test(max(t.statistic for t in own), _simes([t.p for t in own])) for name, own in tests.items()}
 
 
@@ -211,29 +218,40 @@ def compare_rows(
     trained_on: np.ndarray | None = None,
     holdout: np.ndarray | None = None,
     kl: KL | None = None,
+    grouped: bool = False,
 ) -> Comparison:
-    """Copies are looked for in `trained_on`, by default the real rows. `kl` is given if it is known already."""
+    """Copies are looked for in `trained_on`, by default the real rows. `kl` is given if it is known already.
+
+    If the real rows are `grouped`, they were split off together with their repeats, and the tests allow for that.
+    """
     rng, notes, rows = np.random.default_rng(seed), list[str](), (len(real), len(fake))
     nominal = [axis.nominal for axis in schema.modelled]
     copying = Copying.of(real if trained_on is None else trained_on, fake, nominal, holdout)
     missing, lost = _missing(real, fake, schema), schema.lost_levels(real, fake)
     real, fake = (two_sample.some(table, min(MOST_ROWS, MOST_CELLS // len(nominal)), rng) for table in (real, fake))
-    pooled = np.vstack([real[:3000], fake[:3000]])
-    embedded = two_sample.embed(pooled, nominal, real[:3000], fake[:3000])
-    classifier, mmd = two_sample.classifier_test(real, fake, rng), two_sample.mmd_test(embedded[0], embedded[1], rng)
-    columns = _column_tests(real, fake, schema, rng)
+    groups = repeat_groups([real]) if grouped else None
+    effect = two_sample.design_effect(groups)
+    distinct = (real if groups is None else real[np.sort(np.unique(groups, return_index=True)[1])])[:3000]
+    embedded = two_sample.embed(np.vstack([distinct, fake[:3000]]), nominal, distinct, fake[:3000])
+    classifier = two_sample.classifier_test(real, fake, rng, groups=groups)
+    mmd = two_sample.mmd_test(embedded[0], embedded[1], rng)
+    columns = _column_tests(real, fake, schema, rng, effect)
     p = _simes([classifier.p, mmd.p, _simes([test.p for test in columns.values()])])
     verdict = DIFFERENT if p <= LEVEL else SAME if min(rows) >= ENOUGH_ROWS else TOO_FEW
 
     off = [name for name, test in columns.items() if test.p < LEVEL / len(columns)]
     off.sort(key=lambda name: -columns[name].statistic)
     names = [column.name for column, _ in schema.owners]
-    found = two_sample.differing_pairs(real, fake, nominal, LEVEL) if p <= LEVEL else []
+    found = two_sample.differing_pairs(real, fake, nominal, LEVEL, effect) if p <= LEVEL else []
     pairs = [pair for pair in dict.fromkeys((names[i], names[j]) for i, j in found) if len({*pair} - {*off}) == 2]
     if copying.flagged:
         notes.append("The tests cannot fault a copier: its rows do follow the data.")
     elif copying.exact.expected > 0.9:
         notes.append("The check for copies says little: nearly all real rows repeat each other anyway.")
+    own_repeats = pd.Series(row_keys(fake)).duplicated(keep=False).mean()
+    if not grouped and holdout is None and p <= LEVEL and copying.exact.expected > own_repeats + 0.1:
+        shares = f"{copying.exact.expected:.0%} of the real rows are repeats, and {own_repeats:.0%} of the fake ones"
+        notes.append(f"{shares}. That alone is a difference.")
     precision, recall = two_sample.precision_and_recall(embedded[0], embedded[1], rng)
     control = None if holdout is None else two_sample.classifier_test(real, holdout, rng)
     kl = kl or _kl(real, fake, notes)

@@ -132,7 +132,7 @@ def select(
     samples = best.rows(max(2000, len(dataset.test), min(SHOWN_ROWS, SHOWN_CELLS // dataset.dim)), seed)
     kl = pick.scores["kl"], pick.scores["kl_se"], pick.scores["kl_floor"]
     judged = samples[: max(2000, len(dataset.test))]
-    comparison = compare_rows(dataset.test, judged, schema, seed, dataset.train, kl=kl)
+    comparison = compare_rows(dataset.test, judged, schema, seed, dataset.train, kl=kl, grouped=True)
     real = np.vstack([dataset.test, dataset.validation, dataset.train])
     found: dict[str, Any] = {
         "tied": [c.run for c in ties],

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gensweep.data.columns.base import Column, each_distinct
 from gensweep.data.columns.clock import CLOCK, DAY, Clock, amount, fields, seconds_of
-from gensweep.data.numbers import Notation, probe
+from gensweep.data.numbers import Notation, matches, probe
 
 WRITTEN = rf"(?P<sign>-?)(?:(?P<days>\d+) days?(?:,? \+?|$))?(?:{CLOCK})?"
 ISO = (
@@ -53,9 +53,11 @@ class Duration(Column):
         """None unless most of the cells are durations."""
         if cells.dtype.kind == "m":
             return cls(name=name, clock=astuple(Clock.fine_enough_for(_seconds(cells) % 1)), text=False)
-        if np.isfinite(_seconds(probe(cells, 200))).mean() <= 0.5:
+        if matches(probe(cells, 200), r"'?-?(\d+ days?\b.*|\d+:\d\d.*|P(\d+D)?(T\d[\dHMS.]*)?)").mean() <= 0.5:
             return None
         found = fields(pd.Series(cells.unique()), WRITTEN).dropna()
+        if np.isfinite(_seconds(probe(cells))).mean() <= 0.5:
+            return None
         if found.empty:
             return cls(name=name, clock=None, style="iso")
         clock = astuple(Clock.of(found)) if (found["hours"] != "").any() else None

@@ -19,7 +19,8 @@ from gensweep.data.numbers import Notation, matches, probe
 ZONE = r" ?(?:Z|(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?|UTC|GMT|[A-Z]{1,3}[SDE]T)"
 MOMENT = rf"(?:(?P<day>[^:]*?[^:\s,T])(?P<joiner>T|,? +|$))?(?:{CLOCK}(?P<zone>{ZONE})?)?"
 COMPACT = r"^(\d{8})(T?)([0-2]\d)([0-5]\d)([0-5]\d)(Z?)$"
-DATE_LIKE = r"\d{8}|.*\d[-/.年]\d.*|.*\d.*(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec).*|[A-Za-z, ]{3,}.*\d"
+MONTH = "(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
+DATE_LIKE = rf"\d{{8}}(T?\d{{6}}Z?)?|.*\d[-/.年:]\d.*|.*{MONTH}.*\d\d.*"
 SHORT_SPAN = 14
 """Days. Over more, the day and the time of day are two axes, so that models see the rhythm of a day."""
 
@@ -90,9 +91,9 @@ class Moment(Column):
     @classmethod
     def of_text(cls, name: str, cells: pd.Series, day_first: bool | None) -> Moment | None:
         """None unless most of the cells are dates or times."""
-        found = _fields(probe(cells, 200))
-        if (matches(found["day"], DATE_LIKE) | (found["day"] == "").fillna(False)).mean() <= 0.5:
+        if matches(as_text(probe(cells, 200)), DATE_LIKE).mean() <= 0.5:
             return None
+        found = _fields(probe(cells, 200))
         some = found["day"].dropna().tolist()
         if any(some) and not any(
             calendar.formats_of(some[::10], order) for order in (calendar.MONTH_FIRST, calendar.DAY_FIRST)
