@@ -57,12 +57,12 @@ def ours(model, size, members, recipe, dataset, root, folder):
     start = time.perf_counter()
     import numpy as np
 
+    from gensweep.kernels import affine, critic  # noqa: F401
     from gensweep.runs.compose import compose_jobs
     from gensweep.runs.pool import Local
     from gensweep.runs.signals import StopFlag
     from gensweep.runs.sweep import Plan
     from gensweep.runs.training import fit
-    from gensweep.stack import affine, critic  # noqa: F401
     from gensweep.stack.mlp import MLP
     from gensweep.store import Sweep
 

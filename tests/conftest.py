@@ -1,5 +1,6 @@
 import csv
 import os
+import struct
 import sys
 
 import numpy as np
@@ -56,3 +57,16 @@ def shop():
             "branch": 7,
         }
     )
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    """Files in MNIST's format. Class k is a bright row at height 9 + k."""
+    root, rng = tmp_path_factory.mktemp("digits"), np.random.default_rng(0)
+    (raw := root / "MNIST" / "raw").mkdir(parents=True)
+    for name, n in (("train", 1200), ("t10k", 100)):
+        labels, images = rng.integers(10, size=n, dtype=np.uint8), rng.integers(40, size=(n, 28, 28), dtype=np.uint8)
+        images[np.arange(n), 9 + labels] = 255
+        (raw / f"{name}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, n, 28, 28) + images.tobytes())
+        (raw / f"{name}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, n) + labels.tobytes())
+    return root

@@ -5,7 +5,7 @@ import signal
 import threading
 from pathlib import Path
 
-from gensweep.models.flows import RealNVP
+from gensweep.models.realnvp.model import RealNVP
 
 
 class Faulty(RealNVP):

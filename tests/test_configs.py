@@ -27,7 +27,11 @@ def jobs_of(experiment, *more):
 
 @pytest.mark.parametrize(
     "choice",
-    [f"{p.parent.name}={p.stem}" for g in ("recipe", "optimizer", "score", "trainer") for p in (CONF / g).iterdir()],
+    [
+        f"{p.parent.name}={p.stem}"
+        for g in ("recipe", "optimizer", "score", "trainer")
+        for p in (CONF / g).glob("*.yaml")
+    ],
 )
 def test_every_model_builds_with_every_choice(choice):
     for job in compose_jobs([[f"model={model}", choice] for model in MODELS]):
@@ -67,15 +71,15 @@ def test_the_command_line_picks_from_a_preset_or_replaces_its_values():
 def test_the_shortcut_composes_what_hydra_composes():
     jobs = [
         [],
-        ["model=wgan", "recipe=plain", "recipe.gan.latent=3", r"lr.ratio=2\:3", "seed=4"],
-        ["model=wgan", "recipe=plain", "recipe.gan.latent=5", "model.critic_steps=2", "model.schedule=linear"],
+        ["model=wgan", "recipe=plain", "model.latent=3", r"lr.ratio=2\:3", "seed=4"],
+        ["model=wgan", "recipe=plain", "recipe.betas=[0.1,0.2]", "model.critic_steps=2", "model.schedule=linear"],
         ["model=wgan", "recipe=plain"],
         ["optimizer.eps=1e-3", "optimizer@discriminator_optimizer=sgd", "discriminator_optimizer.momentum=0.5"],
         ["dataset.seed=${seed}", "seed=3", "size=2"],
         ["experiment=simple_laws", "setup=paper", "seed=7", "model.generator=[3,3]"],
         ["lr.level=0.1", "lr={level:0.2}"],
         ["+extra.value=1", "extra.value=2", "~seed", "epochs=null"],
-        ["dataset=mnist16", "model=lsgan", "recipe.images.gain=5"],
+        ["dataset=mnist16", "model=lsgan", "model.gain=5"],
     ]
     for overrides, job in zip(jobs, compose_jobs(jobs), strict=True):
         assert job.config == OmegaConf.to_container(by_hydra(overrides), resolve=True), overrides
@@ -91,10 +95,11 @@ def test_a_ratio_multiplies_the_level_and_a_flow_gets_the_level():
 
 def test_a_runs_identity_is_what_decides_its_result():
     def name(*overrides):
-        return run_of(compose_jobs([["model=realnvp", *overrides]])[0], DATA).name
+        return run_of(compose_jobs([["model=realnvp", *overrides]])[0], DATA).identity
 
-    same = ["lr.ratio=4:5", "recipe.gan.latent=9", "workers=7", "trainer.checkpoint_seconds=5", "label=x"]
-    other = ["seed=1", "lr.level=0.5", "steps=5", "scaling=none", "recipe.flow.gain=1", "score.k=2", "+unknown=1"]
+    same = ["lr.ratio=4:5", "workers=7", "trainer.checkpoint_seconds=5", "label=x", "score.k=2", "+metrics=judge"]
+    same += ["logger=csv", "monitor.metric=mdl"]
+    other = ["seed=1", "lr.level=0.5", "steps=5", "scaling=none", "model.gain=1", "callbacks=early_stopping"]
     assert {name(override) for override in same} == {name()}
     assert len({name(override) for override in other} | {name()}) == len(other) + 1
 
@@ -112,7 +117,21 @@ def test_a_runs_identity_is_what_decides_its_result():
         (["dataset=table"], "dataset.path="),
         (["model.activation=swish"], "activation is 'swish'"),
         (["+model.depth=3"], "depth"),
-        (["stpes=3"], "stpes"),
+        (["stpes=3"], "Did you mean steps?"),
+        (["+learning_rate=5"], "Nothing reads the setting learning_rate. Did you mean lr.level?"),
+        (["+lr.rate=5"], "Nothing reads the setting lr.rate. Did you mean lr.ratio?"),
+        (["+recipe.gain=5"], "Nothing reads the setting recipe.gain"),
+        (["+generator.width=5"], "Nothing reads the setting generator.width"),
+        (["+trainer.max_epochs=5"], "Did you mean epochs?"),
+        (["+optimizer.beta=0.5"], "Did you mean betas?"),
+        (["+optimizer.lr=0.5"], "lr.level"),
+        (["lr=0.5"], "lr.level=0.5"),
+        (["+logger=wandb", "+ckpt_path=nowhere"], "without the +"),
+        (["ckpt_path=nowhere"], "no run folder nowhere"),
+        (["monitor.metric=mld"], "Did you mean mdl?"),
+        (["model._target_=nowhere.Model"], "cannot be found"),
+        (["-m", "seed=range(0,50)", "+metrics.m._target_=math.nothing"], "cannot be found"),
+        (["+callbacks.c._target_=pytorch_lightning.callbacks.EarlyStopping"], "'monitor'"),
         (["-m", "seed=1,2", "stpes=3"], "stpes"),
         (["trainer.accelerator=gpu"], "there is none"),
         (["model.generator=[300000,300000]"], "GB of memory"),
@@ -136,6 +155,7 @@ def test_a_mistake_is_named_in_a_line_or_two_before_any_training(train, tmp_path
             "# @package _global_\nhydra:\n  sweeper:\n    params:\n      lr.ratio: 2:3\n",
             "unquoted 2:3",
         ),
+        ("experiment/mine", "# @package _global_\nbatchsize: 64\n", "Did you mean batch_size?"),
         ("model/gan", yaml.dump({"size": 2}), "name of a built-in"),
     ],
 )
@@ -149,3 +169,13 @@ def test_a_users_yaml_that_would_be_misread_is_refused(train, tmp_path, name, co
 def test_a_setting_that_the_swept_options_have_and_the_default_lacks_can_be_given(train, tmp_path):
     rows = train(tmp_path, "-m", "model=realnvp,spline", "model.width=3", "size=1", "steps=1")
     assert [(row["model"], row["model.width"]) for row in rows] == [("realnvp", "3"), ("spline", "3")]
+
+
+def test_a_setting_that_a_model_ignores_is_named_and_one_that_another_refers_to_is_read(train, tmp_path, capsys):
+    words = "-m model=realnvp,gmm size=1 steps=1 lr.ratio=2:3 optimizer=sgd +rows=50 dataset.rows=${rows} dry_run=true"
+    train(tmp_path, *words.split())
+    assert [line for line in capsys.readouterr().out.splitlines() if "no effect" in line] == [
+        "lr.ratio has no effect on realnvp, gmm.",
+        "steps has no effect on gmm.",
+        "optimizer has no effect on gmm.",
+    ]

@@ -42,7 +42,8 @@ def start(folder, *words):
 
 
 def steps_saved(folder):
-    return sum((checkpoints.read_notes(path) or {}).get("steps_done", 0) for path in folder.glob("checkpoints/[!.]*"))
+    saved = map(checkpoints.read, folder.glob("checkpoints/[!.]*"))
+    return sum(state["callbacks"]["Curves"]["steps_done"] for state in saved if state)
 
 
 def wait_until(condition):

@@ -11,34 +11,55 @@ from plain import as_sequential
 from scipy import stats
 from sklearn.mixture import GaussianMixture
 from torch.nn import functional as F
+from torch.optim import SGD, Adam
 
+from gensweep.kernels import door
 from gensweep.models.base import Block, Members
-from gensweep.models.flow_matching import FlowMatching
-from gensweep.models.flows import RealNVP, Spline
+from gensweep.models.flow_matching.model import FlowMatching
+from gensweep.models.flow_matching.network import VelocityField
 from gensweep.models.gan import GAN
-from gensweep.models.gmm import GMM
+from gensweep.models.gmm.model import GMM
 from gensweep.models.objectives import LeastSquares, Logistic, Wasserstein
-from gensweep.samplers.velocity import VelocityField
-from gensweep.stack.mlp import ACTIVATIONS, fuse
-from gensweep.stack.optimizers import SGD, Adam
+from gensweep.models.realnvp.model import RealNVP
+from gensweep.models.spline.model import Spline
+from gensweep.networks.mlp import WIDTHS
+from gensweep.stack.mlp import ACTIVATIONS
 from gensweep.stack.streams import Streams
 
 
 def members(dim=2, seeds=(0,), rates=None, steps=20):
-    return Members(dim, steps, seeds, rates or [(1e-2, 2e-2)] * len(seeds))
+    return Members((dim,), steps, seeds, rates or [(1e-2, 2e-2)] * len(seeds))
 
 
-def gan(who, size=1, objective=Logistic, **more):
+def gan(who, size=1, objective=Logistic, hidden=None, **more):
+    layers = {key: more.pop(key) for key in ("activation", "gain", "dropout", "mirrored") if key in more}
+    networks = {
+        name: {"_target_": f"gensweep.networks.mlp.{name.title()}", "hidden": hidden or widths, **layers}
+        for name, widths in zip(("generator", "discriminator"), WIDTHS[size - 1], strict=True)
+    }
     optimizers = {"generator_optimizer": Adam, "discriminator_optimizer": Adam}
-    return GAN(who, objective(), **(GAN.ladder[size - 1] | optimizers | more))
+    with Streams(who.seeds, "weights").initialising():
+        return GAN(who, objective(), **(networks | optimizers | more))
 
 
 def flow(who, size=1, family=RealNVP, **more):
-    return family(who, **(family.ladder[size - 1] | {"activation": "silu", "shuffle": True, "optimizer": Adam} | more))
+    settings = family.ladder[size - 1] | {"activation": "silu", "shuffle": True, "optimizer": Adam} | more
+    with Streams(who.seeds, "weights").initialising():
+        return family(who, **settings)
+
+
+def with_kernels(make):
+    """The model that `make` gives, with its optimizers and whatever the door offers it."""
+    model, (kernel, _) = make(), door.choose(make(1))
+    door.fuse(model)
+    model.configure_optimizers()
+    model.gradients = kernel(model) if kernel else {}
+    return model
 
 
 def fit(model, batches):
-    model.configure_optimizers()
+    if not model.stacked_optimizers:
+        model.configure_optimizers()
     model.training_step(Block(0, batches))
     return model
 
@@ -117,7 +138,10 @@ LOSSES = {
 def test_a_stack_of_gans_follows_a_plain_loop_in_float64(objective, more):
     who = members(seeds=(3, 4), rates=[(1e-3, 3e-3), (2e-2, 1e-2)])
     model, data = gan(who, objective=objective, **more).double(), batches_for(who)
-    plain = [(as_sequential(model.sampler.network, m), as_sequential(model.discriminator, m)) for m in range(2)]
+    plain = [
+        (as_sequential(model.generator.network.mlp, m), as_sequential(model.discriminator.network.mlp, m))
+        for m in range(2)
+    ]
     fit(model, data)
     d_loss, g_loss = LOSSES[objective]
     for m, (G, D) in enumerate(plain):
@@ -139,21 +163,42 @@ def test_a_stack_of_gans_follows_a_plain_loop_in_float64(objective, more):
                 g.zero_grad()
                 g_loss(D(fake)).backward()
                 g.step()
-        for ours, theirs in zip(as_sequential(model.sampler.network, m).parameters(), G.parameters(), strict=True):
+        for ours, theirs in zip(
+            as_sequential(model.generator.network.mlp, m).parameters(), G.parameters(), strict=True
+        ):
             torch.testing.assert_close(ours, theirs, rtol=1e-6, atol=1e-8)
 
 
-def test_the_slope_penalty_is_the_mean_squared_gradient():
-    model = gan(members(3), activation="silu", gain=3, slope_penalty=2).double()
-    model.random = model.streams("test")
-    x = model.random.normal(3, 40_000).clone().requires_grad_()
-    (slope,) = torch.autograd.grad(model.score(x).sum(), x)
-    penalty = model.penalised(torch.zeros(1), x, model.score(x))
-    assert penalty.item() == pytest.approx(2 * slope.square().sum(dim=1).mean().item(), rel=0.05)
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dropout", [0, 1e-3])
+def test_the_slope_penalty_is_the_mean_squared_gradient_in_any_precision(precision, dropout):
+    model = gan(members(3), activation="silu", gain=3, dropout=dropout, slope_penalty=2)
+    x = (random := model.streams("test")).normal(3, 40_000)
+    rows, plain = x[0].T.double().requires_grad_(), as_sequential(model.discriminator.network.mlp, 0)
+    (gradient,) = torch.autograd.grad(plain(rows).sum(), rows)
+    with torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16):
+        halves = x.chunk(2, dim=-1)
+        scores = model.discriminator.both(*halves, random)
+        penalty = model.regularisers.penalty(model.discriminator, *halves, scores, random)
+    assert penalty.item() == pytest.approx(2 * gradient.square().sum(dim=1).mean().item(), rel=0.05)
+
+
+def test_a_relativistic_objective_sees_both_scores_in_the_generators_loss():
+    class Relativistic(Logistic):
+        def generator(self, real, fake):
+            return F.softplus(real - fake)
+
+    model = gan(members(), objective=Relativistic).double()
+    real, fake = (Streams([seed], "x").normal(2, 9).double() for seed in (1, 2))
+    plain = as_sequential(model.discriminator.network.mlp, 0)
+    torch.testing.assert_close(
+        model.generator_loss(real, fake)[0], F.softplus(plain(real[0].T) - plain(fake[0].T)).mean()
+    )
 
 
 def matching(who, **more):
-    return FlowMatching(who, [16, 16], "silu", "auto", 4, optimizer=Adam, **more)
+    with Streams(who.seeds, "weights").initialising():
+        return FlowMatching(who, [16, 16], "silu", "auto", 4, optimizer=Adam, **more)
 
 
 TUNED = {"schedule": "cosine", "average": 0.2, "clip": 1}
@@ -170,11 +215,13 @@ FAMILIES = [
 @pytest.mark.parametrize("kernels", [False, True])
 def test_neighbours_their_order_and_a_nan_neighbour_change_nothing(make, kernels):
     def samples_of_seed_5(seeds, rates):
-        who = members(3, seeds, rates, steps=8)
-        model = make(who).to(dtype := torch.float32 if kernels else torch.float64)
-        fuse(model)
-        fit(model, [batch.to(dtype) for batch in batches_for(who, 64)])
-        with model.averaged():
+        def made(count=None):
+            return make(members(3, seeds[:count], rates[:count], steps=8)).to(dtype)
+
+        dtype = torch.float32 if kernels else torch.float64
+        model = with_kernels(made)
+        fit(model, [batch.to(dtype) for batch in batches_for(model.members, 64)])
+        with model.evaluating():
             drawn = model.sampler.sample(model.streams("test"), 64)
         assert drawn.isnan().any(dim=(1, 2)).tolist() == [bool(np.isnan(rate)) for rate, _ in rates]
         return drawn[seeds.index(5)]
@@ -194,19 +241,18 @@ def test_neighbours_their_order_and_a_nan_neighbour_change_nothing(make, kernels
     batch=st.sampled_from([1, 15, 64, 256, 321]),
 )
 def test_realnvps_kernel_gives_autograds_loss_and_gradient(dim, width, couplings, activation, shuffle, batch):
-    def made(dtype):
-        model = flow(members(dim, (0, 1)), width=width, couplings=couplings, activation=activation, shuffle=shuffle)
+    def made(count=2):
+        who = members(dim, range(count))
+        model = flow(who, width=width, couplings=couplings, activation=activation, shuffle=shuffle)
         with torch.no_grad():
             for depth, layer in enumerate(model.sampler.layers):
-                layer.bound += torch.tensor([0.1, -0.2]).view(2, 1, 1) * depth
-        fuse(model.to(dtype))
-        model.configure_optimizers()
+                layer.bound += torch.tensor([0.1, -0.2])[:count].view(-1, 1, 1) * depth
         return model
 
-    x, reference = Streams([2, 3], "x").normal(dim, batch), made(torch.float64)
+    x, reference, model = Streams([2, 3], "x").normal(dim, batch), made().double(), with_kernels(made)
     loss = reference.loss(x.double())
-    expected = loss, reference.stacked_optimizers[0].gradient(loss)
-    for ours, theirs in zip(made(torch.float32).kernel(x), expected, strict=True):
+    expected = loss, reference.configure_optimizers()[0].gradient(loss)
+    for ours, theirs in zip(model.gradients["loss"](model.stacked_optimizers["train"], x), expected, strict=True):
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm()
 
 
@@ -220,15 +266,15 @@ def test_realnvps_kernel_gives_autograds_loss_and_gradient(dim, width, couplings
 )
 def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective, activation, batch, scale):
     def one_step(dtype):
-        settings = {"discriminator": hidden, "activation": activation, "gain": 2}
+        settings = {"hidden": hidden, "activation": activation, "gain": 2, "objective": objective}
         settings |= {"generator_optimizer": SGD, "discriminator_optimizer": SGD}
-        model = gan(members(dim, (0, 1), [(0.1, 0.1 / scale**2)] * 2), objective=objective, **settings).to(dtype)
-        fuse(model)
-        before = [optimizer.weights.clone() for optimizer in model.configure_optimizers()]
+        model = with_kernels(lambda n=2: gan(members(dim, range(n), [(0.1, 0.1 / scale**2)] * n), **settings).to(dtype))
+        optimizers = model.stacked_optimizers.values()
+        before = [optimizer.weights.clone() for optimizer in optimizers]
         model.random = model.streams("training")
         losses = model.step(scale * Streams([2, 3], "x").normal(dim, batch).to(dtype))
-        assert bool(model.kernel) == (dtype == torch.float32)
-        return *losses.values(), *(o.weights - old for o, old in zip(model.stacked_optimizers, before, strict=True))
+        assert len(model.gradients) == (2 if dtype == torch.float32 else 0)
+        return *losses.values(), *(o.weights - old for o, old in zip(optimizers, before, strict=True))
 
     for ours, theirs in zip(one_step(torch.float32), one_step(torch.float64), strict=True):
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm() + 2e-6

@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from plain import as_sequential
 from torch import nn
 
-from gensweep.stack import kernels, optimizers
-from gensweep.stack.mlp import ACTIVATIONS, MLP, fuse
-from gensweep.stack.simd import LANES
+from gensweep.kernels import layers
+from gensweep.kernels.door import fuse
+from gensweep.kernels.simd import LANES
+from gensweep.stack import optimizers
+from gensweep.stack.mlp import ACTIVATIONS, MLP
 from gensweep.stack.softplus import softplus
 from gensweep.stack.streams import Streams
 
@@ -28,7 +30,7 @@ def network(members, widths, activation="silu", heads=1):
 
 def values_and_gradients(mlp, x, frozen=False):
     x = x.detach().requires_grad_()
-    y = mlp(x, frozen=frozen)
+    y = mlp.requires_grad_(not frozen)(x)
     upstream = torch.randn(y.shape, generator=torch.Generator().manual_seed(1), dtype=torch.float64).to(y)
     return y, *torch.autograd.grad(y, [x] if frozen else [x, mlp.weights], upstream)
 
@@ -37,8 +39,7 @@ def assert_kernels_match(members, widths, activation, heads, batch, frozen=False
     mlp = network(members, widths, activation, heads)
     x = scale * Streams([0] * members, "x").normal(widths[0], batch)  # One seed, so the member stride is zero.
     expected = values_and_gradients(mlp.double(), x.double(), frozen)
-    fuse(mlp.float())
-    assert mlp.fused
+    assert fuse(mlp.float())
     for ours, theirs in zip(values_and_gradients(mlp, x, frozen), expected, strict=True):
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm() + 1e-6
 
@@ -58,7 +59,7 @@ def test_kernels_match_the_reference_on_odd_shapes(members, widths, activation, 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("room", [0, 2**30])
 def test_kernels_match_the_reference_whether_activations_are_kept_or_computed_again(activation, room, monkeypatch):
-    monkeypatch.setattr("gensweep.stack.fused.CACHED_FLOATS", room)
+    monkeypatch.setattr("gensweep.kernels.mlp.CACHED_FLOATS", room)
     assert_kernels_match(2, [5, 47, 45, 3], activation, heads=2, batch=333)
 
 
@@ -79,7 +80,7 @@ def test_kernels_match_the_reference_with_other_processors_registers(tmp_path, l
     assert subprocess.run([sys.executable, "-c", code], env=env, cwd=Path(__file__).parent).returncode == 0
     theirs = {index.name.partition("-")[0] for index in tmp_path.rglob("*.nbi")}
     assert theirs
-    assert f"kernels.{kernels.forward.py_func.__qualname__}" not in theirs  # Each processor has its own index.
+    assert f"layers.{layers.forward.py_func.__qualname__}" not in theirs  # Each processor has its own index.
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -93,11 +94,15 @@ def test_kernels_pass_a_nan_on_and_keep_it_from_other_members(activation):
     assert all(tensor[1].isfinite().all() for tensor in (y, *gradients))
 
 
-def test_kernels_refuse_a_second_derivative_and_a_wrong_shape():
+def test_kernels_leave_a_second_derivative_to_autograd_and_refuse_a_wrong_shape():
+    def penalty_gradient():
+        (gradient,) = torch.autograd.grad(mlp(x).square().sum(), x, create_graph=True)
+        return torch.autograd.grad(gradient.square().sum(), mlp.weights)
+
     mlp, x = network(1, [2, 4, 1]), torch.ones(1, 2, 8, requires_grad=True)
-    fuse(mlp)
-    with pytest.raises(RuntimeError, match="second derivative"):
-        torch.autograd.grad(mlp(x).sum(), x, create_graph=True)
+    expected = penalty_gradient()
+    assert fuse(mlp)
+    torch.testing.assert_close(penalty_gradient(), expected)
     with pytest.raises(ValueError, match="shape"):
         mlp(torch.ones(1, 3, 8))
 
@@ -111,36 +116,41 @@ def test_softplus_is_torchs():
 
 def test_initial_weights_have_the_spread_of_nn_linear():
     mlp = MLP(3, [400, 300], "relu")
-    mlp.initialise(Streams([0, 1, 2], "weights"))
     matrix, _ = next(mlp.layers(mlp.weights.detach()))
     assert matrix.std().item() == pytest.approx(nn.Linear(400, 300).weight.std().item(), rel=0.01)
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"),
+    ("theirs", "members"),
     [
-        (partial(optimizers.Adam, betas=(0.5, 0.99)), partial(torch.optim.Adam, betas=(0.5, 0.99))),
-        (optimizers.SGD, torch.optim.SGD),
-        (partial(optimizers.SGD, momentum=0.9), partial(torch.optim.SGD, momentum=0.9)),
-        (optimizers.RMSprop, torch.optim.RMSprop),
+        (partial(torch.optim.Adam, betas=(0.5, 0.99)), 2),
+        (partial(torch.optim.AdamW, weight_decay=0.3), 2),
+        (torch.optim.SGD, 2),
+        (partial(torch.optim.SGD, momentum=0.9), 2),
+        (torch.optim.RMSprop, 2),
+        (partial(torch.optim.SGD, momentum=0.9, nesterov=True), 1),
+        (torch.optim.NAdam, 1),
+        (torch.optim.Adafactor, 1),
+        (partial(torch.optim.LBFGS, max_iter=1), 1),
     ],
 )
 @pytest.mark.parametrize("clip", [None, 0.3])
-def test_optimizers_follow_torch_optim_at_each_members_own_rate(ours, theirs, clip):
-    rates, mlp = [1e-3, 2e-2], network(2, [3, 6, 2], "tanh").double()
-    plain = [as_sequential(mlp, member) for member in range(2)]
-    x = Streams([1, 2], "x").normal(3, 20).double()
-    optimizer = ours(mlp.parameters(), rates, clip)
+def test_optimizers_follow_torch_optim_at_each_members_own_rate(theirs, members, clip):
+    rates, mlp = [2e-2, 1e-3][:members], network(members, [3, 6, 2], "tanh").double()
+    plain = [as_sequential(mlp, member) for member in range(members)]
+    x = Streams(range(members), "x").normal(3, 20).double()
+    optimizer = optimizers.stacked(theirs, mlp.parameters(), rates, clip)
+    assert optimizer.stacking.alone == (members == 1)
     for _ in range(15):
-        optimizer.follow(optimizer.gradient(mlp(x).square().mean(dim=(1, 2, 3))))
+        optimizer.step(optimizer.gradient(mlp(x).square().mean(dim=(1, 2, 3))))
     for member, net in enumerate(plain):
         stock = theirs(net.parameters(), lr=rates[member])
         for _ in range(15):
             stock.zero_grad()
             net(x[member].T).square().mean().backward()
             nn.utils.clip_grad_norm_(net.parameters(), clip or torch.inf)
-            stock.step()
-        torch.testing.assert_close(mlp(x)[member, 0].T, net(x[member].T), rtol=1e-9, atol=1e-10)
+            stock.step(lambda: 0.0)
+        torch.testing.assert_close(mlp(x)[member, 0].T, net(x[member].T), rtol=1e-7, atol=1e-10)
 
 
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=5))

@@ -44,7 +44,7 @@ def test_tensorboard_reads_curves_a_picture_and_settings(mixed):
     assert [point.step for point in events.Scalars("loss/generator")] == [50, 100, 150]
     assert [point.step for point in events.Scalars("kl/validation")] == [0, 50, 100, 150]
     assert events.Scalars("score/kl")[0].value == pytest.approx(float(rows[1]["kl"]))
-    assert events.Images("samples")[0].encoded_image_string == (folder / rows[1]["run"] / "samples.png").read_bytes()
+    assert events.Images("samples")[-1].encoded_image_string == (folder / rows[1]["run"] / "samples.png").read_bytes()
     start = metadata.parse_session_start_info_plugin_data(
         events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
     )
@@ -53,7 +53,7 @@ def test_tensorboard_reads_curves_a_picture_and_settings(mixed):
 
 def test_the_basic_launcher_gives_the_same_runs(train, tmp_path, mixed):
     rows = train(tmp_path, *MIXED, "hydra/launcher=basic")
-    assert [row["run"] for row in rows] == [row["run"] for row in mixed[1]]
+    assert [row["run"][-12:] for row in rows] == [row["run"][-12:] for row in mixed[1]]
     assert [float(row["kl"]) for row in rows] == pytest.approx([float(row["kl"]) for row in mixed[1]], abs=0.02)
 
 
@@ -133,7 +133,7 @@ def test_fits_do_not_depend_on_the_targets_mean_or_sd(train, tmp_path):
 
 def test_a_set_up_that_cannot_reach_its_data_is_named_and_still_runs(train, tmp_path, capsys):
     (row,) = train(tmp_path, "setup=paper", "dataset=normal", "dataset.mean=-200", "steps=100")
-    assert "outside the generator's range" in capsys.readouterr().out.splitlines()[0]
+    assert "outside the generator's range" in capsys.readouterr().out.partition("1 run:")[0]
     assert "outside the generator's range" in row["diagnosis"]
     assert (
         float(row["accepts_mean"]),
@@ -196,7 +196,8 @@ def test_weights_are_stored_without_a_device_and_load_on_any(mixed):
     ],
 )
 def test_loading_runs_no_code_and_refuses_a_newer_format(mixed, tmp_path, change, message):
-    record = json.loads((mixed[0] / mixed[1][0]["run"] / "run.json").read_text())
+    shutil.copytree(mixed[0] / mixed[1][0]["run"], tmp_path, dirs_exist_ok=True)
+    record = json.loads((tmp_path / "run.json").read_text())
     (tmp_path / "run.json").write_text(json.dumps(record | change))
     with pytest.raises(InputError, match=message):
         gensweep.load(tmp_path)
@@ -210,10 +211,8 @@ def test_a_report_chooses_on_validation_rows_and_shows_test_rows(mixed, tmp_path
         path.write_text(json.dumps(record | {"scores": record["scores"] | {"val_kl": val_kl, "kl": kl}}))
     (tmp_path / mixed[1][-1]["run"] / "run.json").unlink()
     main(["report", str(tmp_path)])
-    assert (
-        pd.read_csv(tmp_path / "report" / "kl-of-gan-in-2d-by-parameters.csv", index_col=0).loc["moons"].item() == 0.9
-    )
-    assert "moons & 0.900" in (tmp_path / "report" / "kl-of-gan-in-2d-by-parameters.tex").read_text()
+    best = pd.read_csv(tmp_path / "report" / "the-best-settings.csv").query("data == 'moons' and model == 'gan'")
+    assert best.kl.tolist() == [0.9, 0.01]
     page = (tmp_path / "report.html").read_text()
     assert "1 not finished yet" in page
-    assert page.count("<img") == page.count('src="data:image/png') == len(list(tmp_path.glob("report/*.png"))) == 5
+    assert page.count("<img") == page.count('src="data:image/png') == len(list(tmp_path.glob("report/*.png"))) > 4

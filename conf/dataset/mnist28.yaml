@@ -1,5 +1,7 @@
 # @package _global_
-domain: images
+defaults:
+  - override /domain: images
+
 dataset:
   _target_: gensweep.data.mnist.mnist
   side: 28

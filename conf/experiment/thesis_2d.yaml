@@ -4,6 +4,8 @@ defaults:
   - override /score: thesis
 
 epochs: 5000
+trainer:
+  keep_optimizers: false  # They would triple the files.
 hydra:
   mode: MULTIRUN
   sweeper:

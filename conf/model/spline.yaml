@@ -4,5 +4,5 @@ defaults:
 
 steps: 2000
 model:
-  _target_: gensweep.models.flows.Spline
+  _target_: gensweep.models.spline.model.Spline
   bins: null

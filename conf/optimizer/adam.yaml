@@ -1,4 +1,4 @@
-_target_: gensweep.stack.optimizers.Adam
+_target_: torch.optim.Adam
 _partial_: true
-betas: ${oc.select:recipe.${family}.betas,${recipe.betas}}
+betas: ${betas}
 eps: 1.0e-8

@@ -1,3 +1,3 @@
-_target_: gensweep.stack.optimizers.SGD
+_target_: torch.optim.SGD
 _partial_: true
 momentum: 0

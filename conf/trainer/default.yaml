@@ -6,3 +6,6 @@ memory_gb: null  # For all workers together. By default 70% of the machine's.
 checkpoint_seconds: 30
 stall_seconds: 600  # A worker that uses no processor time for this long has hung.
 checks: 10  # Points on the validation KL curve.
+pictures: null  # Of those, how many also draw samples for TensorBoard. By default, the more runs the fewer.
+keep_optimizers: true  # Store their state with each run, for ckpt_path.
+debug: false  # Train in the command's own process, and let errors through.

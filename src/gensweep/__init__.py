@@ -3,9 +3,9 @@
 import importlib
 from typing import Any
 
-__all__ = ["compare", "load", "metrics", "select"]
+__all__ = ["compare", "load", "metrics", "select", "sweep"]
 
-_HOMES = {"load": "trained", "select": "study.selection", "compare": "study.comparison"}
+_HOMES = {"load": "trained", "select": "study.selection", "compare": "study.comparison", "sweep": "runs.from_python"}
 
 
 def __getattr__(name: str) -> Any:

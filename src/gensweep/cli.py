@@ -24,7 +24,7 @@ def _sample(args: argparse.Namespace) -> None:
     from gensweep.trained import load
 
     _import_users(args.imports)
-    model = load(args.run)
+    model = load(args.run, trust=args.imports)
     require(
         not (args.output and model.was_trained_on(args.output)),
         f"{args.output} is the table that the model was trained on. Choose another file.",
@@ -41,12 +41,26 @@ def _report(args: argparse.Namespace) -> None:
     print(f"Wrote {write_report(args.folder)}, with its tables and figures in {args.folder / 'report'}.")
 
 
+def _score(args: argparse.Namespace) -> None:
+    from gensweep.runs.rescoring import score
+
+    _import_users(args.imports)
+    if not score(args.folder, args.overrides, args.config_dir, args.imports):
+        sys.exit(1)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gensweep", description="Which generative model, at what size, fits this data, and can I trust it?"
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="train one run, or with -m a sweep; takes Hydra overrides")
+
+    score = commands.add_parser("score", help="score a sweep's stored runs again; trains nothing")
+    score.add_argument("folder", type=Path)
+    score.add_argument("overrides", nargs="*", help="such as +metrics=mine, score=thesis or monitor.metric=mdl")
+    score.add_argument("--config-dir", "-cd", type=Path, help="a folder of your own configs")
+    score.set_defaults(action=_score)
 
     report = commands.add_parser("report", help="write a sweep's tables and figures as one HTML page")
     report.add_argument("folder", type=Path)
@@ -62,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     sample.set_defaults(action=_sample)
 
     add_commands(commands)
-    for command in (report, sample):
+    for command in (score, report, sample):
         about = "import the module of your own model first"
         command.add_argument("--import", dest="imports", action="append", default=[], metavar="MODULE", help=about)
     return parser
@@ -76,7 +90,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             app.main(words[1:] if words[0] == "train" else words)
         else:
-            args = _parser().parse_args(words)
+            args, rest = _parser().parse_known_args(words)
+            if words[0] == "score" and not any(word.startswith("-") for word in rest):
+                args.overrides += rest  # Those that stand after an option.
+            elif rest:
+                _parser().parse_args(words)
             args.action(args)
     except (InputError, FloatingPointError) as error:
         sys.exit(f"Error: {error}")

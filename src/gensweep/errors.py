@@ -31,3 +31,8 @@ def within(name: str, value: object, low: float, high: float = float("inf")) -> 
 def positive(name: str, value: object) -> None:
     valid = isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < float("inf")
     require(valid, f"{name} is {value!r}, but must be a positive number.")
+
+
+def none_left(group: str, settings: Collection[str]) -> None:
+    """For the last constructor that `**settings` are handed on to."""
+    require(not settings, f"Nothing reads the setting {', '.join(f'{group}.{name}' for name in settings)}.")

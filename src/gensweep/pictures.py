@@ -1,9 +1,10 @@
 """Each run's picture: samples in orange over test rows in blue. Matplotlib would take longer than a small run does."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -11,6 +12,9 @@ from PIL import Image, ImageDraw, ImageFont
 SIDE, MARGIN = 256, 16
 WHITE, DATA, SAMPLES, BOTH, INK = range(5)
 PALETTE = [255, 255, 255, 86, 150, 214, 240, 130, 30, 125, 85, 90, 40, 40, 40]
+SHADES, GRID = 12, 44
+"""A landscape's levels, from white to green, and its cells along each side."""
+PALETTE += [round(255 + (dark - 255) * level / (SHADES - 1)) for level in range(SHADES) for dark in (176, 214, 180)]
 MOST_COLUMNS = 4
 
 _font = cache(ImageFont.load_default_imagefont)
@@ -33,8 +37,22 @@ def _scatter(unit: np.ndarray) -> np.ndarray:
     return marks
 
 
-def _panel(data: np.ndarray, samples: np.ndarray, names: Sequence[str]) -> Image.Image:
-    low, high = window(data, samples)
+def _shades(landscape: Callable[[np.ndarray], np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The palette's entry for each pixel. The lowest quarter is white, and at most 12 nats or logits are shaded."""
+    centres = (np.arange(GRID) + 0.5) / GRID
+    points = low + (high - low) * np.stack(np.meshgrid(centres, centres[::-1]), axis=-1).reshape(-1, 2)
+    heights = np.nan_to_num(landscape(points).astype(np.float32), nan=-1e30).reshape(GRID, GRID)
+    top = heights.max()
+    bottom = max(np.quantile(heights, 0.25), top - 12)
+    unit = ((heights - bottom) / max(top - bottom, 1e-6)).clip(0, 1).astype(np.float32)
+    smooth = np.asarray(Image.fromarray(unit).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    return INK + 1 + (smooth * (SHADES - 0.01)).astype(int)
+
+
+def _panel(data: np.ndarray, samples: np.ndarray, names: Sequence[str], landscape: Any = None) -> Image.Image:
+    low, high = window(data, data if landscape and len(data) else samples)  # Over a landscape, the view holds still.
+    if landscape:
+        low, high = low - (high - low) / 10, high + (high - low) / 10
     units = [(rows - low) / (high - low) for rows in (data, samples)]
     if len(names) == 1:
         shares = np.array([np.histogram(unit, SIDE // 8, (0, 1))[0] / max(1, len(unit)) for unit in units])
@@ -42,6 +60,8 @@ def _panel(data: np.ndarray, samples: np.ndarray, names: Sequence[str]) -> Image
         pixels = DATA * real + SAMPLES * fake
     else:
         pixels = np.where(_scatter(units[1][: max(len(data), 500)]), SAMPLES, DATA * _scatter(units[0]))
+    if landscape:
+        pixels = np.where(pixels == WHITE, _shades(landscape, low, high), pixels)
     panel = Image.fromarray(np.pad(pixels.astype(np.uint8), ((MARGIN, MARGIN), (4, 4))), "P")
     draw = ImageDraw.Draw(panel)
     draw.rectangle((3, MARGIN - 1, SIDE + 4, SIDE + MARGIN), outline=INK)
@@ -56,14 +76,26 @@ def digit_grid(rows: np.ndarray, shape: Sequence[int], side: int = 10) -> np.nda
     return ((1 - tiles) * 127.5).astype(np.uint8)
 
 
-def picture(data: np.ndarray, samples: np.ndarray, names: Sequence[str], image: Sequence[int] | None) -> bytes:
-    """A PNG. For images, test rows on the left and samples on the right. `data` may have no rows."""
+def picture(
+    data: np.ndarray,
+    samples: np.ndarray,
+    names: Sequence[str],
+    image: Sequence[int] | None,
+    landscape: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> bytes:
+    """A PNG. For images, test rows on the left and samples on the right. `data` may have no rows.
+
+    Args:
+        landscape: For data in the plane, a height for each point, which is shaded under them.
+    """
     if image:
         gap = np.full((10 * image[0], 8), 128, np.uint8)
         whole = Image.fromarray(np.hstack([digit_grid(data, image), gap, digit_grid(samples, image)]))
     else:
         pairs = [list(pair) for pair in combinations(range(min(len(names), MOST_COLUMNS)), 2)] or [[0]]
-        panels = [_panel(data[:2000, pair], samples[:2000, pair], [names[j] for j in pair]) for pair in pairs]
+        panels = [
+            _panel(data[:2000, pair], samples[:2000, pair], [names[j] for j in pair], landscape) for pair in pairs
+        ]
         (width, height), across = panels[0].size, min(3, len(panels))
         whole = Image.new("P", (across * width, len(panels) // across * height))
         whole.putpalette(PALETTE)

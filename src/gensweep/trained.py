@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import importlib
 import itertools
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 
-from gensweep import files, store
+from gensweep import files, store, weights
 from gensweep.data.units import Units
 from gensweep.errors import InputError, require, whole
+from gensweep.kernels.door import fuse
 from gensweep.samplers.base import Sampler
-from gensweep.stack.mlp import fuse
 from gensweep.stack.streams import Streams
 
 if TYPE_CHECKING:
@@ -37,7 +34,15 @@ class Trained:
         scores: Its row of results.csv.
     """
 
-    def __init__(self, sampler: Sampler, units: Units, record: store.Record | None = None) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        units: Units,
+        record: store.Record | None = None,
+        discriminator: Callable[[], Any] | None = None,
+    ) -> None:
+        """`discriminator` makes it, when it is first asked for."""
+        self._discriminator = discriminator and cache(discriminator)
         self.sampler, self.units, self._record = sampler, units, record or {}
         self.settings: dict[str, Any] = record["settings"] if record else {}
         self.scores: dict[str, Any] = record["scores"] if record else {}
@@ -55,10 +60,9 @@ class Trained:
         whole("seed", seed, 0)
         size = max(1, CELLS_AT_ONCE // self.sampler.dim)
         asked = [(min(size, n - done), seed, number) for number, done in enumerate(range(0, n, size))]
-        if n * sum(p.numel() for p in self.sampler.parameters()) < FUSE_FROM:
+        if n * sum(p.numel() for p in self.sampler.parameters()) < FUSE_FROM or not fuse(self.sampler):
             yield from itertools.starmap(self._piece, asked)
             return
-        fuse(self.sampler)
         threads = torch.get_num_threads()
         with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
             for first in range(0, len(asked), threads):
@@ -82,51 +86,36 @@ class Trained:
         return bool(parts) and path.exists() and list(path.resolve().parts[-len(parts) :]) == parts
 
     @torch.no_grad()
-    def log_prob(self, data: Any) -> np.ndarray:
-        """The log-density of each row, in the data's own units. GANs and flow matching have none."""
+    def _evaluate(self, function: Callable[[torch.Tensor], torch.Tensor], data: Any) -> tuple[np.ndarray, np.ndarray]:
+        """A network's number for each row of the user's, and the rows in the form of a split."""
         rows = self.units.rows_of(data)
         rows = rows.reshape(-1, 1) if self.sampler.dim == 1 and rows.ndim == 1 else np.atleast_2d(rows)
+        rows = rows.reshape(len(rows), -1)
         require(rows.shape[1:] == (self.sampler.dim,), f"Expected shape (n, {self.sampler.dim}), not {rows.shape}.")
         z = torch.as_tensor(self.units.scaling.forward(rows)).to(next(self.sampler.parameters()))
-        scaled = torch.cat([self.sampler.log_prob(some.T[None])[0] for some in z.split(4096)])
-        return scaled.cpu().numpy() + self.units.scaling.log_slope(rows).sum(axis=1)
+        pieces = z.split(max(256, min(4096, CELLS_AT_ONCE // self.sampler.dim)))
+        return torch.cat([function(some.T[None])[0] for some in pieces]).cpu().numpy(), rows
+
+    def log_prob(self, data: Any) -> np.ndarray:
+        """The log-density of each row, in the data's own units. GANs and flow matching have none."""
+        scaled, rows = self._evaluate(self.sampler.log_prob, data)
+        return scaled + self.units.scaling.log_slope(rows).sum(axis=1)
+
+    @property
+    def has_discriminator(self) -> bool:
+        return self._discriminator is not None
+
+    def discriminator(self, data: Any) -> np.ndarray:
+        """A GAN's raw score for each row, which is given in the data's own units. Higher is more like the data."""
+        if self._discriminator is None:
+            raise InputError("This run has no discriminator: it is no GAN, or was stored in format 1, which kept none.")
+        network = self._discriminator()
+        random = Streams([0], "discriminator", like=next(network.parameters()))
+        return self._evaluate(lambda x: network(x, random), data)[0]
 
 
-def member_of(stack: Sampler, member: int) -> Sampler:
-    """One member as a stack of its own."""
-    sampler = type(stack)(1, stack.dim, **stack.arguments)
-    sampler.load_state_dict({name: value[member, None] for name, value in stack.state_dict().items()}, assign=True)
-    if any(getattr(module, "fused", None) for module in stack.modules()):
-        fuse(sampler)
-    return sampler.to(next(stack.parameters()).device).eval()
-
-
-def save_model(folder: Path, model: Trained) -> dict[str, Any]:
-    """Write the weights, and return the description that `load` needs in the run's record."""
-    sampler, (units, scaling) = model.sampler, model.units.stored()
-    arrays = {f"sampler.{name}": value.cpu().numpy() for name, value in sampler.state_dict().items()}
-    arrays |= {f"scaling.{name}": value for name, value in scaling.items()}
-    files.write(folder / store.WEIGHTS, save({name: np.ascontiguousarray(value) for name, value in arrays.items()}))
-    return {
-        "class": f"{type(sampler).__module__}:{type(sampler).__name__}",
-        "dim": sampler.dim,
-        "arguments": sampler.arguments,
-        **units,
-    }
-
-
-def _sampler_class(path: str) -> type[Sampler]:
-    """A run may name a class, but never makes us import a module that is not our own."""
-    module, _, name = path.partition(":")
-    if module.rpartition(".")[0] == "gensweep.samplers":
-        importlib.import_module(module)
-    found = vars(sys.modules[module]).get(name) if module in sys.modules else None
-    if not (isinstance(found, type) and issubclass(found, Sampler)):
-        raise InputError(f"This run needs the sampler {path}. If you trust it, import it first (--import {module}).")
-    return found
-
-
-def _run_folder(path: Path) -> Path:
+def run_folder(path: Path) -> Path:
+    """A run's own folder, from that, from a study's, or from that of a sweep of one run."""
     require(path.is_dir(), f"There is no run folder {path}.")
     if (path / store.RECORD).exists():
         return path
@@ -135,26 +124,25 @@ def _run_folder(path: Path) -> Path:
         return sweep.best
     rows = sweep.rows()
     require(rows, f"{path} holds no finished run.")
-    best = path / min((row for row in rows if row["data"] == rows[0]["data"]), key=store.validation_error)["run"]
+    data = rows[0]["data"]
+    best = path / min((row for row in rows if row["data"] == data), key=sweep.monitors()[data].error)["run"]
     require(len(rows) == 1, f"{path} is a sweep of {len(rows)} runs. Name one, such as {best}.")
     return best
 
 
-def load(run: Path | str, device: str = "cpu") -> Trained:
-    """Open a run's folder, a study's, or that of a sweep of one run. No code from it is executed."""
-    folder = _run_folder(Path(run))
-    record = store.read_json(folder / store.RECORD)
+def load(run: Path | str, device: str = "cpu", trust: Collection[str] = ()) -> Trained:
+    """Open a run's folder, a study's, or that of a sweep of one run. No code from it is executed.
+
+    Args:
+        trust: Modules that its networks may be built from. They are imported. Your own need only have been imported.
+    """
+    folder = run_folder(Path(run))
+    record = store.read_record(folder)
     require(record["status"] == "ok", f"{folder} has no model: its status is {record['status']}.")
-    saved = record["sampler"]
-    sampler = _sampler_class(saved["class"])(1, saved["dim"], **saved["arguments"])
-    try:
-        arrays = load_file(folder / store.WEIGHTS)
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{folder / store.WEIGHTS} cannot be read: {error}") from error
+    stored, scaling = weights.read(folder, record)
 
-    def under(prefix: str) -> dict[str, np.ndarray]:
-        return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
+    def network(name: str) -> Any:
+        return weights.restore(record[name], weights.under(name, stored), record["settings"]["seed"], trust).to(device)
 
-    sampler.load_state_dict({name: torch.from_numpy(value) for name, value in under("sampler.").items()}, assign=True)
-    units = Units.restore(saved, under("scaling."))
-    return Trained(sampler.to(device).eval(), units, record)
+    discriminator = partial(network, "discriminator") if "discriminator" in record else None
+    return Trained(network("sampler"), Units.restore(record["sampler"], scaling), record, discriminator)

@@ -67,10 +67,6 @@ class Dataset:
         """The real rows that may be written to a sweep's folder, in pictures and for reports."""
         return self.test[: 0 if self.private else 100 if self.image else 2000]
 
-    def for_kl(self, rows: np.ndarray) -> np.ndarray:
-        """Rows of a split, or samples, in the coordinates in which KL is estimated."""
-        return rows
-
     def for_reports(self) -> dict[str, np.ndarray]:
         """What a sweep's folder keeps of the data."""
         kept = {"test": self.shown, "names": np.array(self.names)}

@@ -1,1 +1,1 @@
-"""Lightning modules: how each family is trained."""
+"""The families. In a family's folder, `network.py` needs no Lightning, so that sampling starts quickly."""

@@ -1,6 +1,6 @@
 """The games that a GAN can play. Scores are the discriminator's raw outputs, (members, batch)."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from torch import Tensor
 
@@ -11,8 +11,8 @@ class Objective(Protocol):
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         """The loss of each pair of rows."""
 
-    def generator(self, fake: Tensor) -> Tensor:
-        """The loss of each generated row."""
+    def generator(self, *args: Any, **kwargs: Any) -> Tensor:
+        """The loss of each generated row, from `(fake)` or, as a relativistic loss needs, from `(real, fake)`."""
 
 
 class Logistic:
@@ -26,7 +26,7 @@ class Logistic:
 
 
 class Wasserstein:
-    """D(G(z)) - D(x), for a critic whose slope is held in check (Arjovsky, Chintala and Bottou 2017)."""
+    """D(G(z)) - D(x), for a critic whose gradient is held in check (Arjovsky, Chintala and Bottou 2017)."""
 
     def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return fake - real

@@ -8,8 +8,10 @@ import jinja2
 import matplotlib
 
 from gensweep.report import scores
+from gensweep.report.answer import all_settings, answer
+from gensweep.report.curves import curves
 from gensweep.report.laws import laws
-from gensweep.report.parts import STYLE, Section, Table
+from gensweep.report.parts import MOST_ROWS, STYLE, Section, Table
 from gensweep.report.recommendation import recommendation
 from gensweep.report.results import Results
 from gensweep.report.samples import samples
@@ -20,10 +22,8 @@ def _sections(results: Results) -> list[Section]:
         return recommendation(results)
     if results.ok.empty:
         return [scores.reliability(results)]
-    makers = [scores.picks, laws, scores.by_size, scores.by_rate, samples, scores.reliability]
-    if "p_ks" in results.ok and results.ok["p_ks"].notna().all():
-        makers = [laws, scores.reliability, scores.picks, scores.by_size, scores.by_rate]
-    return [section for make in makers if (section := make(results)).items]
+    makers = [answer, laws, curves, samples, scores.by_size, scores.by_rate, scores.reliability, all_settings]
+    return [section for make in makers if (section := make(results)).items or section.text]
 
 
 def write_report(folder: Path) -> Path:
@@ -39,6 +39,8 @@ def write_report(folder: Path) -> Path:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("gensweep.report", "."), autoescape=True)
     templates.filters["base64"] = lambda png: base64.b64encode(png).decode()
     templates.tests["table"] = lambda item: isinstance(item, Table)
-    page = templates.get_template("page.html").render(name=folder.resolve().name, counts=counts, sections=sections)
+    page = templates.get_template("page.html").render(
+        name=folder.resolve().name, counts=counts, sections=sections, most_rows=MOST_ROWS
+    )
     parts = {name: content for section in sections for item in section.items for name, content in item.files().items()}
     return results.sweep.write_report(page, parts)

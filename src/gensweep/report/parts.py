@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from gensweep import store
+from gensweep.report.summary import Mean
 
+MOST_ROWS = 200
+"""Of a table on the page. Its files have them all."""
 DATA_COLOUR, SAMPLE_COLOUR = "#3f83c6", "#f0821e"
 STYLE: Any = {
     "text.parse_math": False,  # A column's name is text, even with a $ in it.
@@ -52,11 +56,25 @@ class Table:
     def cells(self) -> pd.DataFrame:
         return self.frame.astype(object).map(shown).rename(columns=shown)
 
+    def left_aligned(self) -> list[bool]:
+        return [any(isinstance(cell, str) for cell in column) for _, column in self.frame.items()]
+
+    def _numbers(self) -> pd.DataFrame:
+        """With each mean's standard error, if there is any, as a column of its own."""
+        columns = {}
+        for name, column in self.frame.astype(object).items():
+            columns[name] = [cell.value if isinstance(cell, Mean) else store.inert(cell) for cell in column]
+            errors = [cell.error if isinstance(cell, Mean) else math.nan for cell in column]
+            if not np.isnan(errors).all():
+                columns[f"{name}_se"] = errors
+        return pd.DataFrame(columns, dtype=object).rename(columns=store.inert)
+
     def files(self) -> dict[str, bytes]:
-        csv = self.frame.astype(object).map(store.inert).rename(columns=store.inert).to_csv(index=False)
-        cells = self.cells().replace("–", "--")
-        style = cells.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-        latex = style.to_latex(hrules=True, column_format="l" + "r" * (cells.shape[1] - 1))
+        csv, cells = self._numbers().to_csv(index=False), self.cells()
+        with pd.option_context("styler.render.max_elements", max(1, cells.size)):
+            style = cells.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+            latex = style.to_latex(hrules=True, column_format="".join("rl"[left] for left in self.left_aligned()))
+        latex = latex.translate(str.maketrans({"–": "--", "±": r"$\pm$", "★": r"$\star$", "≈": r"$\approx$"}))
         return {f"{_slug(self.title)}.csv": csv.encode(), f"{_slug(self.title)}.tex": latex.encode()}
 
 
@@ -88,3 +106,11 @@ def panels(count: int, across: int = 5, side: float = 2.2) -> tuple[Figure, list
     down = math.ceil(count / across)
     figure = Figure(figsize=(side * across + 0.4, 0.95 * side * down + 0.2), layout="tight")
     return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def plain_log_axis(axis: Any) -> None:
+    """Labels at 1, 2 and 5 times each power of ten, or at the powers alone where the axis spans many."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else "all"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_minor_formatter(NullFormatter())

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gensweep import store
-from gensweep.report.parts import DATA_COLOUR, SAMPLE_COLOUR, Picture, Section, Table, panels
+from gensweep.report.parts import DATA_COLOUR, SAMPLE_COLOUR, Picture, Section, Table, panels, plain_log_axis
 from gensweep.report.profile import profile
 from gensweep.report.results import Results
-from gensweep.report.scores import pareto_front, plain_log_axis
+from gensweep.report.scores import pareto_front
 from gensweep.trained import load
 
 Found = Mapping[str, Any]

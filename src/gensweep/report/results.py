@@ -1,35 +1,17 @@
-"""A sweep's rows, with the labels that tables and figures group them by."""
+"""A sweep's rows, by run and by setting, with the labels that tables and figures group them by."""
 
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gensweep import store
 from gensweep.errors import require
+from gensweep.report.summary import Setting, Summary, Task, word
 from gensweep.trained import load
-
-NOT_A_TASK = ("dataset.seed", "dataset.root")
-
-
-def _varying(frame: pd.DataFrame, names: list[str], within: str) -> list[str]:
-    return [n for n in names if n in frame and (frame[n].map(str).groupby(frame[within]).nunique() > 1).any()]
-
-
-def _labels(frame: pd.DataFrame, first: str, others: list[str]) -> pd.Series:
-    def part(name: str, value: object) -> str:
-        value = Path(str(value)).name if name == "dataset.path" else f"{value:g}" if isinstance(value, float) else value
-        return str(value) if name in ("label", "recipe", "model.noise") else f"{name.rpartition('.')[2]}={value}"
-
-    rows = frame[[first, *others]].astype(object).where(frame.notna(), None).itertuples(index=False)
-    return pd.Series(
-        [
-            " ".join([row[0], *(part(n, v) for n, v in zip(others, row[1:], strict=True) if v is not None)])
-            for row in rows
-        ]
-    )
 
 
 class Results:
@@ -37,6 +19,8 @@ class Results:
     Attributes:
         all: A row for each run that has ended. `task` names its data, and `variant` its model and recipe.
         ok: Those that have scores, the best on validation rows first.
+        means: A row for each setting that has scores, the best of each task first. `run` is its median seed, and
+            `setting` has the means over all of them.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -44,42 +28,54 @@ class Results:
         require(
             self.sweep.manifest.exists(), f"{folder} is not a sweep's folder: it has no {self.sweep.manifest.name}."
         )
-        rows, described = self.sweep.rows(), self.sweep.describe()
+        rows, described, monitors = self.sweep.rows(), self.sweep.describe(), self.sweep.monitors()
         require(rows, f"No run in {folder} has ended yet.")
-        self.asked, self.settings = (
-            len(described["runs"]),
-            list(dict.fromkeys([*store.LEADING, *described["settings"]])),
-        )
-        for row in rows:
-            row["label"] = (self.sweep.record(Path(row["run"]).name) or {})["settings"].get("label")
-        frame = pd.DataFrame(rows).astype(dict.fromkeys(store.SCORES, float))
-        frame["error"] = [store.validation_error(row) for row in rows]
-        frame[["parameters", "size"]] = frame[["parameters", "size"]].astype("Int64")
-        about_data = [n for n in self.settings if n.startswith("dataset.") and n not in NOT_A_TASK]
-        frame["task"] = _labels(
-            frame, "dataset", _varying(frame, about_data + ["model.noise"] * ("p_ks" in frame), "dataset")
-        )
-        if not _varying(frame, ["seed", "dataset.seed"], "task") and _varying(frame, ["data"], "task"):
-            frame["task"] += " " + frame["data"].str[:6]  # The file was edited between two runs of the sweep.
-        frame["variant"] = _labels(
-            frame, "model", _varying(frame, ["label"], "model") or _varying(frame, ["recipe"], "model")
-        )
-        self.all = frame
-        self.ok = frame[frame["status"] == "ok"].sort_values("error", kind="stable")
-        self.tasks, self.variants = list(frame["task"].unique()), list(frame["variant"].unique())
+        self.asked, by_name = len(described["runs"]), {Path(row["run"]).name: row for row in rows}
+        records = [{"run": name, **(self.sweep.record(name) or {})} for name in by_name]
+        self.summary = Summary(records, described["settings"], monitors)
+        means = []
+        for task in self.summary.tasks:
+            for rank, setting in enumerate(task.settings):
+                for record in setting.records:
+                    row = by_name[record["run"]]
+                    row |= {"task": task.name, "variant": self._variant(setting), "error": task.monitor.error(row)}
+                if setting.ok:
+                    means.append(by_name[setting.typical(task.monitor)["run"]] | {"setting": setting, "rank": rank})
+        self.all, self.means = (_frame(own, like=rows[0]) for own in (rows, means))
+        self.ok = self.all[self.all["status"] == "ok"].sort_values("error", kind="stable")
+        self.tasks, self.variants = list(self.all["task"].unique()), list(self.all["variant"].unique())
         self.data = cache(self.sweep.data)
 
+    @staticmethod
+    def _variant(setting: Setting) -> str:
+        named = [name for name in ("label", "recipe") if setting.values.get(name) is not None][:1]
+        return " ".join([setting.records[0]["settings"]["model"], *(word(n, setting.values[n]) for n in named)])
+
     def best(self, *by: str) -> pd.DataFrame:
-        """The best run of each group, in the order of the sweep."""
-        best = self.ok.drop_duplicates(list(by))
+        """The best setting of each group, in the order of the sweep."""
         order = {"task": self.tasks.index, "variant": self.variants.index}
-        return best.sort_values(
+        return self.means.drop_duplicates(list(by)).sort_values(
             list(by), key=lambda column: column.map(order.get(str(column.name), lambda value: value))
         )
 
+    def scored_tasks(self) -> list[Task]:
+        return [task for task in self.summary.tasks if task.settings[0].ok]
+
     def samples(self, run: str, n: int) -> np.ndarray:
-        return load(self.sweep.folder / run).rows(n)
+        """Of a user's own networks, the run has kept some: their code is not ours to import."""
+        kept = self.sweep.folder / run / store.SAMPLES
+        return store.read_arrays(kept)["rows"][:n] if kept.exists() else load(self.sweep.folder / run).rows(n)
 
     def curves(self, run: str) -> Mapping[str, np.ndarray]:
-        curves = store.read_json(self.sweep.folder / run / store.RECORD)["curves"]
+        curves = store.read_json(self.sweep.folder / run / store.RECORD).get("curves", {})
         return {tag: np.array(points, float).T for tag, points in curves.items()}
+
+
+def _frame(rows: list[dict[str, Any]], like: Mapping[str, Any]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, columns=None if rows else [*like, "setting", "rank"])
+    return frame.astype(dict.fromkeys(store.SCORES, float)).astype({"parameters": "Int64", "size": "Int64"})
+
+
+def mean_of(rows: pd.DataFrame, column: str) -> pd.Series:
+    """For rows of `Results.means`: a score's mean over seeds, with its error."""
+    return pd.Series([setting.mean(column) for setting in rows["setting"]], rows.index, dtype=object)

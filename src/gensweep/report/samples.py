@@ -1,9 +1,11 @@
 """The datasets, and each family's best samples over them (Gürsu 2023, Figs. 3.1 and 4.1-4.4)."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gensweep.errors import InputError
 from gensweep.pictures import digit_grid, window
@@ -11,6 +13,7 @@ from gensweep.report.parts import DATA_COLOUR, SAMPLE_COLOUR, Picture, Section, 
 from gensweep.report.results import Results
 from gensweep.report.scores import MOST_PANELS
 
+MOST_SETTINGS = 9
 LEGEND = "Test rows are blue and samples orange."
 
 
@@ -43,15 +46,17 @@ def _views(data: Mapping[str, np.ndarray]) -> list[list[int]]:
     return [[0]] if dim == 1 else [[0, 1]] if dim < 4 or "image" in data else [[0, 1], [2, 3]]
 
 
-def _grid(results: Results, rows: Any, with_samples: bool) -> Any:
-    shown = [(row, view) for row in rows.itertuples() for view in _views(results.data(row.data))][:MOST_PANELS]
-    figure, axes = panels(len(shown), 6 if len(shown) > len(rows) else 5, 2.2 if len(shown) > 2 else 4)
-    for panel, (row, view) in zip(axes, shown, strict=True):
+def _grid(results: Results, rows: Any, titles: Any, with_samples: bool = True) -> Any:
+    titled = zip(rows.itertuples(), titles, strict=True)
+    shown = [(row, title, view) for row, title in titled for view in _views(results.data(row.data))][:MOST_PANELS]
+    across = 6 if len(shown) > len(rows) else 3 if len(shown) in (6, 9) else 5
+    figure, axes = panels(len(shown), across, 4 if len(shown) <= 2 else 3.2 if across == 3 else 2.2)
+    for panel, (row, title, view) in zip(axes, shown, strict=True):
         data = results.data(row.data)
-        panel.set_title(f"{row.task}\nsize {row.size}, KL {row.kl:.2f}" if with_samples else row.task)
+        panel.set_title(title)
         try:
             draw(panel, data, results.samples(row.run, 64 if "image" in data else 2000) if with_samples else None, view)
-        except (InputError, FloatingPointError):  # Such as a user's own sampler, which a report does not import.
+        except (InputError, FloatingPointError):  # A user's own sampler, stored in format 1 without samples.
             panel.text(0.5, 0.5, "See the run's samples.png", ha="center")
         if len(data["names"]) > 2 and "image" not in data:
             panel.set(xlabel=data["names"][view[0]], ylabel=data["names"][view[1]])
@@ -59,17 +64,21 @@ def _grid(results: Results, rows: Any, with_samples: bool) -> Any:
 
 
 def samples(results: Results) -> Section:
+    caption = f"{LEGEND} Each is the median seed of its setting, not the best."
+    if len(results.tasks) == 1:
+        rows = results.means.head(MOST_SETTINGS)
+        rows = pd.concat([rows, results.best("variant")]).drop_duplicates("run")
+        titles = [
+            f"{textwrap.fill(row.setting.label or row.variant, 34)}\nKL {row.kl:.2f}" for row in rows.itertuples()
+        ]
+        return Section("Samples", [Picture.of("Samples of the best settings", _grid(results, rows, titles), caption)])
+    tasks, best = results.best("task"), results.best("variant", "task")
     items: list[Table | Picture] = [
-        Picture.of("The datasets", _grid(results, results.best("task"), False), "Test rows.")
+        Picture.of("The datasets", _grid(results, tasks, tasks["task"], False), "Test rows.")
     ]
-    runs = results.ok
-    if "val_digit_frechet" in runs:
-        runs = runs.sort_values("val_digit_frechet", kind="stable")
-    best = runs.drop_duplicates(["variant", "task"]).sort_values(
-        "task", key=lambda tasks: tasks.map(results.tasks.index)
-    )
     for variant in results.variants[:12]:
         if len(own := best[best["variant"] == variant]):
-            caption = f"{LEGEND} Runs are chosen on validation rows: by KL, or for digits by Fréchet distance."
-            items.append(Picture.of(f"The best samples of {variant}", _grid(results, own, True), caption))
+            sizes = ["" if pd.isna(size) else f"size {size}, " for size in own["size"]]
+            titles = [f"{row.task}\n{size}KL {row.kl:.2f}" for row, size in zip(own.itertuples(), sizes, strict=True)]
+            items.append(Picture.of(f"The best samples of {variant}", _grid(results, own, titles), caption))
     return Section("Samples", items)

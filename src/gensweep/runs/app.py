@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,23 +20,24 @@ from omegaconf.errors import OmegaConfBaseException
 from gensweep.errors import InputError
 from gensweep.runs import processes
 from gensweep.runs.command_line import Command, for_hydra
-from gensweep.runs.compose import CONF, Job, job_of, refuse_shadowed
+from gensweep.runs.compose import CONF, Job, compose_jobs, flatten, job_of, refuse_shadowed
+from gensweep.targets import nearest
 
 if TYPE_CHECKING:
     from gensweep.runs.backend import Backend
+
+_command: ContextVar[Command] = ContextVar("command")
 
 
 class RunFailed(Exception):
     """The closing list has already named the run and its traceback."""
 
 
-_command: ContextVar[Command] = ContextVar("command")
-
-
 def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) -> list[float | Exception]:
-    """Train the jobs under Hydra's `settings`. Each one's value is its validation KL, or its failure."""
-    sweeping = settings.mode.name == "MULTIRUN"
-    if sweeping and not backend and not jobs[0].config["dry_run"]:
+    """Train the jobs under Hydra's `settings`. Each one's value is its monitored score, or its failure."""
+    sweeping, config = settings.mode.name == "MULTIRUN", jobs[0].config
+    in_process = not sweeping or config["trainer"].get("debug")
+    if not (in_process or backend or config["dry_run"]):
         processes.warm_up()
     # Imported late: they bring in Lightning, and a mistyped override should not have to wait for it.
     from gensweep import store
@@ -49,33 +50,40 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
     folder = Path(settings.runtime.cwd, settings.sweep.dir if sweeping else settings.run.dir)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
-        plan = Plan(jobs, store.Sweep(folder), backend or Local(in_process=not sweeping))
+        plan = Plan(jobs, store.Sweep(folder), backend or Local(in_process))
         console.show_plan(plan)
-        if jobs[0].config["dry_run"]:
+        if config["dry_run"]:
             console.show_estimate(plan)
-            return [float("inf")] * len(jobs)
-        with console.progress_bar("Training") as show:
-            plan.train(show)
-    except (Stopped, KeyboardInterrupt, OSError) as reason:
-        cause = f"{reason.strerror}: {reason.filename or folder}" if isinstance(reason, OSError) else "Interrupted"
-        print(
-            f"{cause}. Finished runs are kept. Resume with:\n{_command.get().resuming(folder, sweeping)}",
-            file=sys.stderr,
-        )
-        sys.exit(1 if isinstance(reason, OSError) else 128 + getattr(reason, "number", 2))
+            return [run.monitor.value({}) for run in plan.runs]
+        try:
+            with console.progress_bar("Training", hidden=plan.runs[0].machine.debug) as show:
+                plan.train(show)
+        except (Stopped, KeyboardInterrupt, OSError) as reason:
+            failed = isinstance(reason, OSError)
+            if failed and plan.runs[0].machine.debug:
+                raise
+            cause = f"{reason.strerror}: {reason.filename or folder}" if isinstance(reason, OSError) else "Interrupted"
+            again = _command.get().resuming(folder, sweeping)
+            print(f"{cause}. Finished runs are kept. Resume with:\n{again}", file=sys.stderr)
+            sys.exit(1 if failed else 128 + getattr(reason, "number", 2))
     finally:
         with suppress(OSError):
-            folder.rmdir()  # Hydra makes it even for a dry run or an error. It goes only if it is empty.
+            if folder.is_dir() and folder.stat().st_mtime >= _command.get().started:
+                folder.rmdir()  # Hydra makes it even for a dry run or an error. It goes only if it is empty.
     console.show_results(plan)
+    failures = plan.failures()
     return [
-        RunFailed(record["run"]) if record["status"] == "failed" else store.validation_error(record["scores"])
-        for record in plan.records()
+        RunFailed(run.name) if run.name in failures else run.monitor.value(record["scores"])
+        for run, record in zip(plan.runs, plan.records(), strict=True)
     ]
 
 
 def task(config: DictConfig) -> float:
     settings = HydraConfig.get()
-    (value,) = execute([job_of(config, settings)], settings)
+    try:
+        (value,) = execute([job_of(config, settings)], settings)
+    except InputError as error:  # Hydra would put a line of its own above ours.
+        sys.exit(f"Error: {error}")
     if isinstance(value, Exception):
         raise value
     return value
@@ -88,21 +96,45 @@ def _in_short(error: Exception) -> str:
     if isinstance(error, OverrideParseException):
         return f"Hydra cannot parse {error.override!r}. Put a value with spaces, commas or brackets in quotes."
     lines = [line.strip() for line in str(error.__cause__ if not str(error) else error).splitlines() if line.strip()]
+    if present := re.match(
+        r"(?:Multiple values for |Could not append to config. An item is already at ')([\w.]*\w)", str(error)
+    ):
+        return f"{present[1]} is a setting already, so write it without the +."
+    if unknown := re.match(r"Could not override '([\w.]+)'\.\s+To append to your config use (\S+)", str(error)):
+        name, group = unknown[1], unknown[1].partition(".")[0]
+        jobs = compose_jobs([[f"model={path.stem}"] for path in (CONF / "model").iterdir()])
+        known = {key for job in jobs for key, _ in flatten(job.config)}
+        advice = nearest(name, known - {name})
+        if (
+            group in ("model", "generator", "discriminator", "dataset", "callbacks", "logger", "metrics")
+            or "optimizer" in group
+        ):
+            advice += f" If it is an argument that the config leaves out, write {unknown[2]}"
+        return f"There is no setting {name} here.{advice}"
     return " ".join(lines[:2])
 
 
+@contextmanager
+def users_configs() -> Iterator[None]:
+    """Inside, a `_target_` may be in the working directory, and Hydra's errors are told in short."""
+    if str(Path.cwd()) not in sys.path:  # A console script does not look there.
+        sys.path.append(str(Path.cwd()))
+    try:
+        yield
+    except (CompactHydraException, HydraException, OmegaConfBaseException) as error:
+        if isinstance(error.__cause__, InputError):
+            raise error.__cause__ from None
+        raise InputError(_in_short(error)) from error
+
+
 def main(arguments: Sequence[str]) -> None:
-    sys.path.append(str(Path.cwd()))  # For users' own `_target_`s: a console script does not look there.
     os.environ["HYDRA_FULL_ERROR"] = "1"  # So that errors reach us, and are not printed with Hydra's search path.
     _command.set(Command(arguments))
     if "COMP_LINE" in os.environ:  # Hydra's completion would take `train` for an override.
         os.environ["COMP_LINE"] = re.sub(r"(gensweep)\s+train\b", r"\1", os.environ["COMP_LINE"], count=1)
     try:
-        sys.argv = [sys.argv[0], *for_hydra(arguments)]
-        hydra.main(str(CONF), "config", version_base="1.3")(task)()
+        with users_configs():
+            sys.argv = [sys.argv[0], *for_hydra(arguments)]
+            hydra.main(str(CONF), "config", version_base="1.3")(task)()
     except RunFailed:
         sys.exit(1)
-    except (CompactHydraException, HydraException, OmegaConfBaseException) as error:
-        if isinstance(error.__cause__, InputError):
-            raise error.__cause__ from None
-        raise InputError(_in_short(error)) from error

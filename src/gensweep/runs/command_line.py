@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def _program() -> list[str]:
 class Command:
     def __init__(self, words: Sequence[str]) -> None:
         self.program, self.words = _program(), list(words)
+        self.started = time.time() - 1  # A file's time is coarser than the clock.
 
     def resuming(self, folder: Path, sweeping: bool) -> str:
         """The same command, on `folder`, as the user's shell would have it typed."""

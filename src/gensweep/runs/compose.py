@@ -11,6 +11,7 @@ from typing import Any
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
@@ -18,7 +19,7 @@ from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from gensweep.errors import InputError
+from gensweep.errors import InputError, require
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
@@ -32,11 +33,50 @@ class Job:
         config: Resolved, and shared between jobs: do not change it.
         choices: The option that each config group took.
         overridden: The names of the settings that the job's overrides gave.
+        added, deleted: Those of them that were given with + and with ~.
+        references: For each setting with interpolations, the settings that they refer to.
     """
 
     config: dict[str, Any]
     choices: dict[str, str]
     overridden: tuple[str, ...]
+    added: tuple[str, ...]
+    deleted: tuple[str, ...]
+    references: tuple[tuple[str, tuple[str, ...]], ...]
+
+    @classmethod
+    def of(cls, config: dict[str, Any], choices: dict[str, str], overrides: Sequence[str], references: Any) -> "Job":
+        added, deleted = ([_name(text) for text in overrides if text.startswith(sign)] for sign in "+~")
+        added = [name for name in added if name not in choices]
+        return cls(config, choices, tuple(map(_name, overrides)), tuple(added), tuple(deleted), references)
+
+    def reached_from(self, names: frozenset[str]) -> frozenset[str]:
+        """These settings, and all that they refer to."""
+        return _reached(names, self.references)
+
+
+def within(name: str, group: str) -> bool:
+    """
+    >>> within("lr.level", "lr"), within("lr", "lr"), within("lr", "l")
+    (True, True, False)
+    """
+    return name == group or name.startswith(f"{group}.")
+
+
+@cache
+def _reached(names: frozenset[str], references: tuple[tuple[str, tuple[str, ...]], ...]) -> frozenset[str]:
+    more = {name for key, referred in references if any(within(key, n) for n in names) for name in referred}
+    return names if more <= names else _reached(names | more, references)
+
+
+def _references(config: DictConfig) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    def absolute(key: str, name: str) -> str:
+        up = len(name) - len(name.lstrip("."))
+        return ".".join([*key.split(".")[:-up], name[up:]]) if up else name
+
+    leaves = ((key, json.dumps(value, default=str)) for key, value in flatten(_contents(config, resolve=False)))
+    pattern = r"\$\{(?:oc\.[\w.]+:)?\s*([\w.-]+)\s*[,}\[]"
+    return tuple((k, tuple(absolute(k, n) for n in re.findall(pattern, text))) for k, text in leaves if "${" in text)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -59,7 +99,7 @@ def _contents(config: DictConfig, resolve: bool) -> Any:
 
 def _choices(hydra: Any) -> dict[str, str]:
     chosen = hydra.runtime.choices.items()
-    return {key.split("@")[-1]: option for key, option in chosen if option and not key.startswith("hydra/")}
+    return {key.split("@")[-1]: option for key, option in chosen if option and "/" not in key.partition("@")[0]}
 
 
 def _name(override: str) -> str:
@@ -68,7 +108,7 @@ def _name(override: str) -> str:
 
 def job_of(config: DictConfig, hydra: Any) -> Job:
     """A job that Hydra has composed itself."""
-    return Job(_contents(config, resolve=True), _choices(hydra), tuple(map(_name, hydra.overrides.task)))
+    return Job.of(_contents(config, resolve=True), _choices(hydra), hydra.overrides.task, _references(config))
 
 
 def _with(tree: dict[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
@@ -87,13 +127,12 @@ class Composer:
         self._parse = cache(OverridesParser.create(loader).parse_override)
         self._is_group = cache(lambda key: bool(loader.get_group_options(key)))
         self._composed = cache(self._compose)
+        self._references = cache(lambda structure: _references(self._composed(structure)[0]))
         self._resolved = cache(self._resolve)
 
     def _is_plain(self, override: Override) -> bool:
         simple = override.type == OverrideType.CHANGE and override.package is None
-        scalar = not isinstance(override.value(), list | dict) and not re.search(
-            r"\$\{|\?\?\?", override.input_line or ""
-        )
+        scalar = not isinstance(override.value(), list | dict) and not re.search(r"\$\{|\?\?\?", str(override.value()))
         return simple and scalar and not self._is_group(override.key_or_group)
 
     def _compose(self, overrides: tuple[str, ...]) -> tuple[DictConfig, set[str], set[str]]:
@@ -132,13 +171,24 @@ class Composer:
         for text, key in plain.items():
             if key in unreachable:
                 config = _with(config, key.split("."), self._parse(text).value())
-        return Job(config, choices, tuple(map(_name, overrides)))
+        # A plain value takes the place of an interpolation.
+        references = tuple(pair for pair in self._references(structure) if pair[0] not in plain.values())
+        return Job.of(config, choices, overrides, references)
 
 
-def compose_jobs(jobs: Sequence[Sequence[str]]) -> list[Job]:
+def loader_for(config_dir: Path | None = None) -> ConfigLoader:
     """Outside a Hydra application, and without touching one that the caller may be in."""
     setup_globals()
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    search_path = create_config_search_path(str(CONF))
+    if config_dir:
+        require(config_dir.is_dir(), f"There is no config folder {config_dir}.")
+        refuse_shadowed([config_dir])
+        search_path.prepend("command-line", f"file://{config_dir.resolve()}", SearchPathQuery(provider="schema"))
+    return ConfigLoaderImpl(search_path)
+
+
+def compose_jobs(jobs: Sequence[Sequence[str]], config_dir: Path | None = None) -> list[Job]:
+    loader = loader_for(config_dir)
     composer = Composer(loader, loader.load_configuration("config", [], RunMode.MULTIRUN))
     return [composer.job(overrides) for overrides in jobs]
 

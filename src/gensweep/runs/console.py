@@ -1,9 +1,8 @@
 """What a user sees of a sweep: the plan, one progress bar, and the closing table."""
 
-import math
 import shlex
 import sys
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,12 +11,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from gensweep import store
-from gensweep.metrics import Estimate
+from gensweep.report.summary import Summary, Task, text
 from gensweep.runs.estimate import seconds_by_stack
 from gensweep.runs.plan import PROCESS_BYTES, disk_needed, makespan
 from gensweep.runs.sweep import Plan
 
-SHOWN = 12
+SHOWN, DIAGNOSES = 12, 6
 
 
 def terminal() -> Console:
@@ -59,15 +58,19 @@ def progress_bar(label: str, hidden: bool = False) -> Iterator[Callable[[float],
 
 
 def show_plan(plan: Plan) -> None:
-    left = sum(not plan.sweep.is_finished(name) for name in plan.distinct)
+    finished = sum(plan.sweep.is_finished(name) for name in plan.distinct)
+    training = [stack for stack in plan.stacks if not stack.trained]
     line = count(len(plan.distinct), "run")
     if len(plan.runs) > len(plan.distinct):
         line += f" (from {len(plan.runs):,} jobs, some of them the same run)"
-    if left < len(plan.distinct):
-        line += f", {len(plan.distinct) - left:,} already finished"
+    if finished:
+        line += f", {finished:,} already finished"
+    if scored := sum(len(stack.runs) for stack in plan.stacks if stack.trained):
+        line += f", {scored:,} to score again"
     workers = min(plan.resources.workers, len(plan.stacks))
-    for text in (*plan.notes(), f"{line}: {count(len(plan.stacks), 'stack')} to train on {count(workers, 'worker')}."):
-        terminal().print(text)
+    work = f"{count(len(training), 'stack')} to train on {count(workers, 'worker')}" if training else "nothing to train"
+    for note in (*plan.notes(), f"{line}: {work}."):
+        terminal().print(note)
 
 
 def show_estimate(plan: Plan) -> None:
@@ -80,51 +83,64 @@ def show_estimate(plan: Plan) -> None:
     )
 
 
-def _best(records: Sequence[store.Record]) -> list[store.Record]:
-    """The best of each dataset and model first, as far as there is room."""
-    groups = defaultdict(list)
-    for record in sorted(records, key=lambda record: store.validation_error(record["scores"])):
-        groups[record["settings"]["dataset"], record["settings"]["model"]].append(record)
-    each = max(1, SHOWN // max(1, len(groups)))
-    chosen = [record for group in groups.values() for record in group[:each]][: 2 * SHOWN]
-    return sorted(chosen, key=lambda record: (record["settings"]["dataset"], store.validation_error(record["scores"])))
+def _table(summary: Summary, tasks: Sequence[Task]) -> Table:
+    """Of tasks that are ranked alike: the best settings of each, as far as there is room."""
+    monitor, each = tasks[0].monitor, max(1, SHOWN // len(summary.tasks))
+    shown = [(task, setting) for task in tasks for setting in task.settings[:each] if setting.ok][: 2 * SHOWN]
+    columns = list(dict.fromkeys(column for task in tasks for column in summary.columns(task)))
+    seeded, several = any(len(setting.records) > 1 for _, setting in shown), len(summary.tasks) > 1
+    order = "highest" if monitor.mode == "max" else "lowest"
+    title = f"{'Mean ± standard error over seeds' if seeded else 'Scores'}, {order} {monitor.column} first"
+    table = Table(box=None, title=title, title_justify="left", pad_edge=False)
+    for name in ("", *["data"] * several, *summary.swept, *["seeds"] * seeded, "parameters", *columns):
+        table.add_column(name, justify="left" if name in ("", "data", *summary.swept) else "right", overflow="fold")
+    for task, setting in shown:
+        values = (text(name, value) for name, value in setting.values.items())
+        scores = (str(setting.mean(column)) for column in columns)
+        counts = *[setting.seeds] * seeded, f"{setting.parameters:,}"
+        table.add_row(setting.standing, *[task.name] * several, *values, *counts, *scores)
+    return table
+
+
+def troubles(plan: Plan) -> list[str]:
+    """Warnings, and every run that failed."""
+    warnings = dict.fromkeys(warning for record in plan.records() for warning in record.get("warnings", ()))
+    failures = (
+        f"FAILED {run}: {why} ({plan.sweep.runs / run / store.TRACEBACK})" for run, why in plan.failures().items()
+    )
+    return [*(f"Warning: {warning}" for warning in warnings), *failures]
 
 
 def show_results(plan: Plan) -> None:
-    records = list({record["run"]: record for record in plan.records()}.values())
-    by_status = {status: [r for r in records if r["status"] == status] for status in ("ok", "diverged", "failed")}
-    console, best = terminal(), _best(by_status["ok"])
-    names = [name for name in plan.sweep.describe()["settings"] if name not in ("model", "dataset", "size")]
-    varying = [name for name in names if len({str(record["settings"].get(name)) for record in best}) > 1][:4]
-    table = Table(box=None, title="Best runs, chosen on validation rows", title_justify="left")
-    for name in ("run", *varying, "parameters", "val_kl", "kl", "kl_floor", "mdl"):
-        table.add_column(name, justify="left" if name == "run" else "right", no_wrap=name == "run", overflow="fold")
-    for record in best:
-        scores = {key: float("nan") if value is None else value for key, value in record["scores"].items()}
-        table.add_row(
-            record["run"],
-            *("" if (value := record["settings"].get(name)) is None else str(value) for name in varying),
-            f"{scores['parameters']:,}",
-            f"{scores['val_kl']:.3f}",
-            str(Estimate(scores["kl"], scores["kl_se"] or math.nan)),
-            f"{scores['kl_floor']:.3f}",
-            f"{scores['mdl']:,.0f}",
-        )
-    if best:
-        console.print(table)
-    poor = [record for record in (*best, *by_status["diverged"], *by_status["ok"]) if record["diagnosis"]]
-    diagnoses = {record["run"]: record["diagnosis"] for record in poor}
-    for run in list(diagnoses)[:SHOWN]:
-        console.print(f"{run}: {diagnoses[run]}")
-    if len(diagnoses) > SHOWN:
-        console.print(f"results.csv has the diagnosis of {count(len(diagnoses) - SHOWN, 'more run')}.")
-    for warning in dict.fromkeys(text for record in records for text in record.get("warnings", ())):
-        console.print(f"Warning: {warning}")
-    for record in by_status["failed"]:
+    """A short form of the report."""
+    console, sweep = terminal(), plan.sweep
+    records = list({record["run"]: record for record in plan.records() if "status" in record}.values())
+    summary = Summary(records, sweep.describe()["settings"], sweep.monitors())
+    scored = [task for task in summary.tasks if task.settings[0].ok]
+    for monitor in dict.fromkeys(task.monitor for task in scored):
+        tasks = [task for task in scored if task.monitor == monitor]
+        console.print(_table(summary, tasks))
+        if not any(monitor.column in summary.columns(task) for task in tasks):
+            console.print(f"No run has a score {monitor.column}, so nothing is ranked. Check monitor.metric.")
+    if (left := sum(len(task.settings) for task in summary.tasks)) > SHOWN:
+        console.print(f"The report has all {left:,} settings.")
+    for _, own in summary.diagnoses()[:DIAGNOSES]:
         console.print(
-            f"FAILED {record['run']}: {record['diagnosis']} ({plan.sweep.runs / record['run'] / store.TRACEBACK})"
+            f"{count(len(own), 'run')}, such as {own[0]['run']}: {own[0]['diagnosis']}"
+            if len(records) > 1
+            else own[0]["diagnosis"]
         )
-    folder = shlex.quote(str(plan.sweep.folder))
-    console.print(", ".join(f"{len(group):,} {status}" for status, group in by_status.items() if group) + ".")
-    console.print(f"Results: {plan.sweep.results}\nRuns:    {plan.sweep.runs}")
+    for line in (*dict.fromkeys(note for record in records for note in record.get("notes", ())), *troubles(plan)):
+        console.print(line)
+    paths = (sweep.runs / run / store.TRACEBACK for run in plan.failures())
+    if first := next((path for path in paths if path.exists()), None):
+        console.print(f"The first of them:\n{first.read_text('utf-8').rstrip()}")
+    statuses = Counter(record["status"] for record in records)
+    console.print(", ".join(f"{statuses[s]:,} {s}" for s in ("ok", "diverged", "failed") if statuses[s]) + ".")
+    console.print(f"Results: {sweep.results}")
+    if len(scored) == 1:
+        setting = scored[0].settings[0]
+        which = " (the best setting's median seed)" if len(setting.ok) > 1 else ""
+        console.print(f"Model:   {sweep.runs / setting.typical(scored[0].monitor)['run']}{which}")
+    folder = shlex.quote(str(sweep.folder))
     console.print(f"Next:    tensorboard --logdir {folder}\n         gensweep report {folder}")

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gensweep.runs import scoring
-from gensweep.runs.callbacks import BEST_CHECKS, BEST_ROWS
+from gensweep.runs.curves import BEST_CHECKS
+from gensweep.runs.loaders import VALIDATION_ROWS, Blocks
 from gensweep.runs.machine import arithmetic, gpus
-from gensweep.runs.plan import Stack, model_for
+from gensweep.runs.members import Snapshot
+from gensweep.runs.plan import Stack
 from gensweep.runs.prepared import CURVE_ROWS, PreparedData
-from gensweep.runs.training import Blocks
-from gensweep.stack.mlp import fuse
-from gensweep.trained import Trained, member_of
+from gensweep.runs.training import Preparation
 
 SECONDS_IN_ALL = 2.0
+LIGHTNING_SECONDS = 1e-3
+"""What a `Trainer` adds to each of its batches."""
 STACK_SECONDS, FILES_SECONDS = 0.1, 0.005
 
 
@@ -22,13 +24,13 @@ def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) 
     run, prepared = stack.runs[0], datasets[stack.runs[0].data]
     members = len(stack.runs)
     steps = 1 + int(min(200, seconds / (stack.shape.python_seconds + members * stack.shape.member_seconds)))
-    model = model_for(stack.runs, run).to("cuda" if gpus(run.machine.accelerator)[0] else "cpu")
-    if run.machine.precision == "64-true":
-        model.double()
-    if run.machine.fused:
-        fuse(model)
-        model.load_kernels()
+    on_gpu = bool(gpus(run.machine.accelerator)[0])
+    preparation = Preparation(stack, run.machine.kernels and not on_gpu)
+    model = preparation.model.to("cuda" if on_gpu else "cpu")
+    if model.lightning_module is not model:  # Its steps need a Trainer, so they are only counted, not timed.
+        return LIGHTNING_SECONDS + stack.shape.python_seconds + stack.shape.member_seconds, STACK_SECONDS
     model.configure_optimizers()
+    preparation.on_train_start()
 
     def seconds_for(count: int) -> float:
         model.steps_done = 0
@@ -42,26 +44,32 @@ def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) 
 
     first = seconds_for(1)  # It allocates, so it counts only if there is no time for more.
     step = (seconds_for(steps) if run.batch_size and first < 2 * seconds else first) / members
+    step += LIGHTNING_SECONDS * stack.by_epochs
 
-    trained, start = Trained(member_of(model.sampler, 0), prepared.units(run.scaling)), time.perf_counter()
+    trained, start = Snapshot(model, stack).trained(0, prepared), time.perf_counter()
     try:
         scoring.score(replace(run, scoring=replace(run.scoring, redraws=1)), prepared, trained, stack.shape.parameters)
     except FloatingPointError:
         return step, FILES_SECONDS
     checks = min(run.machine.checks + 1, run.steps // stack.shape.block) * CURVE_ROWS / (2 * run.scoring.rows)
     best = (
-        model.keep_best * min(BEST_CHECKS, run.steps / stack.shape.block) * BEST_ROWS / (run.batch_size or 1) * step / 3
+        model.keep_best
+        * min(BEST_CHECKS, run.steps / stack.shape.block)
+        * VALIDATION_ROWS
+        / (run.batch_size or 1)
+        * step
+        / 3
     )
     return step, (time.perf_counter() - start) * (run.scoring.redraws + checks) + best + FILES_SECONDS
 
 
 def seconds_by_stack(stacks: Sequence[Stack], datasets: Mapping[str, PreparedData]) -> list[float]:
-    examples = {stack.runs[0].shape: stack for stack in stacks}
+    examples = {stack.runs[0].shape: stack for stack in stacks if not stack.trained}
     with arithmetic(1):
         for stack in examples.values():
             run = stack.runs[0]
             datasets[run.data].prepare(replace(run, scoring=replace(run.scoring, redraws=1)))
         each = min(0.5, SECONDS_IN_ALL / max(1, len(examples)))
         measured = {shape: measure(stack, datasets, each) for shape, stack in examples.items()}
-    times = ((stack, *measured[stack.runs[0].shape]) for stack in stacks)
-    return [STACK_SECONDS + len(stack.runs) * (stack.runs[0].steps * step + rest) for stack, step, rest in times]
+    times = ((stack, measured.get(stack.runs[0].shape, (0.0, STACK_SECONDS))) for stack in stacks)
+    return [STACK_SECONDS + len(stack.runs) * (stack.runs[0].steps * step + rest) for stack, (step, rest) in times]

@@ -23,21 +23,22 @@ def _checked(data: bytes) -> bytes:
 class EventLog:
     """One run's events. Each record carries a checksum, so TensorBoard ignores one that a crash cut short."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, replacing: bool = True) -> None:
+        """With `replacing`, the first flush takes the place of what an interrupted attempt wrote."""
+        self.folder, self.replacing = folder, replacing
         self.path: Path | None = None
         self.pending: list[Event] = [Event(wall_time=time.time(), file_version="brain.Event:2")]
 
-    def _add(self, step: int, *values: Summary.Value) -> None:
-        self.pending.append(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
+    def _add(self, step: int, *values: Summary.Value, when: float | None = None) -> None:
+        self.pending.append(Event(wall_time=when or time.time(), step=step, summary=Summary(value=values)))
 
-    def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        self._add(step, *(Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()))
+    def scalars(self, step: int, values: Mapping[str, float], when: float | None = None) -> None:
+        self._add(step, *(Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()), when=when)
 
-    def image(self, step: int, tag: str, png: bytes) -> None:
+    def image(self, step: int, tag: str, png: bytes, when: float | None = None) -> None:
         width, height = struct.unpack(">II", png[16:24])
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=png)
-        self._add(step, Summary.Value(tag=tag, image=image))
+        self._add(step, Summary.Value(tag=tag, image=image), when=when)
 
     def settings(self, values: Mapping[str, Any]) -> None:
         """No run declares the experiment's columns, so the HParams tab takes the union over all runs."""
@@ -51,13 +52,14 @@ class EventLog:
         self._add(0, Summary.Value(tag=metadata.SESSION_START_INFO_TAG, metadata=about, tensor=metadata.NULL_TENSOR))
 
     def flush(self) -> None:
-        """The first flush replaces what an interrupted attempt wrote, and later ones append."""
         bodies = [event.SerializeToString() for event in self.pending]
         records = b"".join(_checked(struct.pack("<Q", len(body))) + _checked(body) for body in bodies)
         self.pending.clear()
         if self.path is None:
-            files.remove(files.matching(self.folder, EVENTS))
-            self.path = self.folder / f"events.out.tfevents.{int(time.time())}"
+            earlier = files.matching(self.folder, EVENTS)
+            files.remove(earlier if self.replacing else [])
+            ending = "" if self.replacing else f".scores{len(earlier)}"
+            self.path = self.folder / f"events.out.tfevents.{int(time.time())}{ending}"
             files.write(self.path, records)
         else:
             with self.path.open("ab") as log:

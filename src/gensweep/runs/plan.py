@@ -8,60 +8,94 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from gensweep.errors import require
+from gensweep.kernels import door
 from gensweep.models.base import Members, Model
-from gensweep.models.flows import RealNVP
 from gensweep.runs.machine import gpus, memory
-from gensweep.runs.settings import Machine, Run, build, digest
+from gensweep.runs.settings import Machine, Run, digest
 from gensweep.stack.mlp import MLP
+from gensweep.stack.modules import Cost
+from gensweep.stack.network import Stacking
+from gensweep.stack.streams import Streams
+from gensweep.targets import instantiate, locate
 
 MOST_ROWS_AT_ONCE = 20_000
 """For a model that is fitted to the whole training split, such as a Gaussian mixture."""
 FILES_BYTES = 40_000
 """A run's folder without its weights."""
+PICTURE_BYTES = 10_000
 PROCESS_BYTES = 500_000_000
 
 
 def model_for(runs: Sequence[Run], like: Run) -> Model:
-    members = Members(like.dim, like.steps, [run.seed for run in runs], [run.rates for run in runs], like.images)
-    return build(like.model, members=members)
+    members = Members(like.row_shape, like.steps, [run.seed for run in runs], [run.rates for run in runs])
+    # A network's config is stored with the run, so the model gets it as it is.
+    as_they_are = {key: like.model[key] for key in locate(like.model["_target_"]).injected}
+    config = {key: value for key, value in like.model.items() if key not in as_they_are}
+    with Streams(members.seeds, "weights").initialising():
+        model = instantiate(config, given={"members": members, **as_they_are})
+    return model.double() if like.machine.precision == "64-true" else model
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What one member of a stack takes. The times are rough, and serve only to size and order the stacks."""
+    """What one member of a stack takes, and how it trains. The times are rough, and only size and order the stacks.
 
-    parameters: int
-    stored_parameters: int
-    memory: int
-    python_seconds: float
-    member_seconds: float
-    block: int
-    bounds: tuple[float, float]
-    caveats: tuple[str, ...]
+    Attributes:
+        products: Multiplications on one row's way through the networks.
+        block: The steps that share their random streams.
+        alone, one_seed: As in `Stacking`.
+        by_epochs: Lightning is shown every step, in epochs, because a user's code expects that.
+        notes: What the user should know before training.
+    """
+
+    parameters: int = 0
+    products: int = 0
+    memory: int = 0
+    python_seconds: float = 0
+    member_seconds: float = 0
+    block: int = 1
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    alone: bool = False
+    one_seed: bool = False
+    by_epochs: bool = False
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, run: Run) -> "Shape":
         model = model_for([], run)  # A stack of none checks every setting, and allocates nothing.
-        model.make_optimizers()
+        parts: list[Any] = [*model.modules(), *model.make_optimizers().values()]
+        ways = [part.stacking for part in parts if isinstance(getattr(part, "stacking", None), Stacking)]
+        ways += [Stacking("it has callbacks or loggers", alone=True)] * run.watched
+        alone, one_seed = any(way.alone for way in ways), any(way.one_seed for way in ways)
+        reasons = "; ".join(dict.fromkeys(way.note for way in ways if way.note and way.alone == alone))
+        how = f"{run.title} trains one run to a worker: {reasons}." if alone else f"In {run.title}, {reasons}."
+
         networks = [module for module in model.modules() if isinstance(module, MLP)]
+        costs = [part.cost for part in parts if isinstance(getattr(part, "cost", None), Cost)]
         units = sum(sum(network.widths) * network.weights.shape[1] for network in networks) + 8 * run.dim
+        units += sum(cost.units for cost in costs)
         parameters, batch = model.parameters_per_member, run.batch_size or MOST_ROWS_AT_ONCE
-        one_kernel = type(model) is RealNVP and run.machine.fused and run.machine.precision == "32-true"
+        products = max(parameters, sum(cost.products for cost in costs))
+        calls = 0 if run.machine.kernels and door.has_one_kernel(model) else len(networks)
         return cls(
             parameters=parameters,
-            stored_parameters=sum(p.shape[1:].numel() for p in model.sampler.parameters()),
+            products=products,
             memory=(8 if run.machine.precision == "64-true" else 4) * (10 * parameters + 6 * units * batch)
             + 40 * run.scoring.samples_for(run.scoring.rows) * run.dim,
-            python_seconds=1e-4 * (1 if one_kernel else 1 + len(networks)) if run.batch_size else 0,
-            member_seconds=batch * (6e-11 * parameters + 5e-10 * units),
+            python_seconds=1e-4 * (1 + calls + sum(cost.layers for cost in costs)) if run.batch_size else 0,
+            member_seconds=batch * (6e-11 * products + 5e-10 * units),
             # The block's length names the random streams, so it may depend on nothing but the run's own settings.
-            block=max(1, min(50, 2 * 10**9 // (parameters * batch))),
+            block=max(1, min(model.longest_block, 2 * 10**9 // (products * batch))),
             bounds=model.sampler.bounds,
-            caveats=tuple(model.caveats()),
+            alone=alone,
+            one_seed=one_seed,
+            by_epochs=run.watched or model.lightning_module is not model,
+            notes=(*model.caveats(), *[how] * bool(reasons)),
         )
 
     def seconds(self, members: int, steps: int) -> float:
@@ -70,8 +104,22 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
+    """
+    Attributes:
+        trained: The runs are stored, and only to be scored again.
+        pictures: How many each run draws over time, the last included.
+        definitions: From `gensweep.runs.notebook`.
+    """
+
     runs: tuple[Run, ...]
     shape: Shape
+    trained: bool = False
+    pictures: int = 0
+    definitions: bytes = b""
+
+    @property
+    def by_epochs(self) -> bool:
+        return self.shape.by_epochs
 
     @cached_property
     def name(self) -> str:
@@ -87,7 +135,8 @@ class Stack:
 
     @property
     def disk(self) -> int:
-        return len(self.runs) * (FILES_BYTES + 4 * self.shape.stored_parameters)
+        copies = 3 if self.runs[0].machine.keep_optimizers else 1
+        return len(self.runs) * (FILES_BYTES + PICTURE_BYTES * self.pictures + 4 * copies * self.shape.parameters)
 
 
 @dataclass(frozen=True)
@@ -125,6 +174,8 @@ def makespan(seconds: Iterable[float], workers: int) -> float:
 
 
 def _most_members(run: Run, shape: Shape, resources: Resources) -> int:
+    if shape.alone:
+        return 1
     # Once Python's share of a step is small, more members would only push each other out of the cache.
     worthwhile = min(64, 30 * shape.python_seconds / shape.member_seconds)
     wanted = run.machine.most_members or (512 if resources.gpus and run.batch_size else worthwhile)
@@ -135,7 +186,7 @@ def partition(runs: Iterable[Run], shapes: Mapping[str, Shape], resources: Resou
     """Stacks in the order to start them: the longest first, so that no worker is left idle at the end."""
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.data, run.seed)):  # Neighbours can then share batches.
-        groups[run.stack_key].append(run)
+        groups[run.stack_key + (f" {run.seed}" if shapes[run.shape].one_seed else "")].append(run)
     pieces = {
         key: math.ceil(len(group) / _most_members(group[0], shapes[group[0].shape], resources))
         for key, group in groups.items()

@@ -15,7 +15,7 @@ import psutil
 
 from gensweep.runs import processes
 from gensweep.runs.backend import Work
-from gensweep.runs.callbacks import write_failure
+from gensweep.runs.finishing import write_failure
 from gensweep.runs.plan import Resources, Stack
 from gensweep.runs.settings import Machine
 from gensweep.runs.signals import Stopped

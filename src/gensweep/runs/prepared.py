@@ -47,7 +47,7 @@ class PreparedData:
         parts = max(1, len(rows) // scoring.rows)
         return self.once(
             (split, scoring, redraw % parts),
-            lambda: Reference(self.dataset.for_kl(rows[redraw % parts :: parts]), scoring),
+            lambda: Reference(rows[redraw % parts :: parts], scoring),
         )
 
     def curve_reference(self, scoring: Scoring) -> Reference:
@@ -56,7 +56,7 @@ class PreparedData:
     def floor(self, scoring: Scoring) -> float:
         return self.once(
             ("floor", scoring),
-            lambda: kl_floor(self.dataset.for_kl(self.dataset.train), len(self.dataset.test), scoring),
+            lambda: kl_floor(self.dataset.train, len(self.dataset.test), scoring),
         )
 
     def classifier(self) -> DigitClassifier | None:

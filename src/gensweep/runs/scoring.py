@@ -1,6 +1,8 @@
 """A trained member's row of scores."""
 
+import itertools
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +15,7 @@ from gensweep.metrics.diagnosis import diagnose, out_of_reach
 from gensweep.metrics.digits import classifier_score, frechet_distance
 from gensweep.metrics.fit import LEVEL, TESTS, p_values
 from gensweep.runs.prepared import PreparedData
-from gensweep.runs.settings import Run, build
+from gensweep.runs.settings import Run
 from gensweep.trained import Trained
 
 Scores = dict[str, Any]
@@ -21,6 +23,8 @@ Scores = dict[str, Any]
 FIT_SIZES, FIT_REPEATS = (1000, 500, 2000, 4000), 5
 POOR_KL = 0.25
 IMAGES = 2000
+RANKABLE = ("kl", "mdl", "log_likelihood", "bits_per_dim", "logit_log_likelihood", "digit_frechet")
+"""The built-in scores that have a twin on validation rows."""
 
 
 def _kl_and_mdl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarray], parameters: int) -> Scores:
@@ -30,7 +34,7 @@ def _kl_and_mdl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarr
     for prefix, split in (("val_", "validation"), ("", "test")):
         n = scoring.samples_for(len(getattr(dataset, split)))
         estimates = [
-            prepared.reference(split, scoring, k).divergence(dataset.for_kl(draw(n))) for k in range(scoring.redraws)
+            prepared.reference(split, scoring, k).divergence(draw(n), error=not prefix) for k in range(scoring.redraws)
         ]
         kl = float(np.mean([estimate.value for estimate in estimates]))
         error = max(abs(kl), floor) if scoring.floored else abs(kl)
@@ -71,9 +75,8 @@ def _digit_scores(prepared: PreparedData, samples: np.ndarray) -> Scores:
     }
 
 
-def _likelihood(model: Trained, dataset: Dataset) -> Scores:
-    """The mean over test rows. Rounded values are spread over their cells, as they were in training."""
-    rows = dataset.test[:10_000]
+def _likelihood(model: Trained, dataset: Dataset, rows: np.ndarray) -> Scores:
+    """The mean over rows. Rounded values are spread over their cells, as they were in training."""
     steps = Pixels.STEP if dataset.image else model.units.scaling.state.get("steps", 0)
     rows = rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape)
     nats = float(model.log_prob(rows).mean())
@@ -86,27 +89,31 @@ def _likelihood(model: Trained, dataset: Dataset) -> Scores:
     }
 
 
+def drawing(run: Run, model: Trained, purpose: str = "") -> Callable[[int], np.ndarray]:
+    """A function that draws fresh rows at each call, and the same ones whenever a run is scored for this purpose."""
+    # Seeds below 2^32 are left to users, whose samples are then never those that were scored.
+    seeds = itertools.count((run.seed + 1) * 2**32 + zlib.crc32(purpose.encode()) * 2**64)
+    return lambda n: model.rows(n, seed=next(seeds))
+
+
 def score(run: Run, prepared: PreparedData, model: Trained, parameters: int) -> tuple[Scores, np.ndarray]:
-    """The scores, and some samples for a picture. Raises `FloatingPointError` if the samples are not finite."""
-    dataset = prepared.dataset
+    """The built-in scores, and some samples for a picture. Raises `FloatingPointError` if those are not finite."""
+    dataset, fresh = prepared.dataset, drawing(run, model)
     drawn: list[np.ndarray] = []
 
     def draw(n: int) -> np.ndarray:
-        # Seeds below 2^32 are left to users, whose samples are then never those that were scored.
-        rows = model.rows(n, seed=(run.seed + 1) * 2**32 + len(drawn))
-        drawn.append(rows[:2000])
+        drawn.append((rows := fresh(n))[:2000])
         return rows
 
     scores = _kl_and_mdl(run, prepared, draw, parameters)
     if model.sampler.has_density():
-        scores |= _likelihood(model, dataset)
+        twins = _likelihood(model, dataset, dataset.validation[:2000])
+        scores |= {f"val_{name}": value for name, value in twins.items()}
+        scores |= _likelihood(model, dataset, dataset.test[:10_000])
     if dataset.law is not None:
         scores |= _tests_of_fit(dataset, draw, run.seed)
     if dataset.image:
         scores |= _digit_scores(prepared, draw(IMAGES))
-    for metric in run.job.config["metrics"].values():
-        measured = build(metric, dataset=dataset, draw=draw)
-        scores |= {name: value if np.ndim(value) else float(value) for name, value in measured.items()}
     return scores, drawn[0]
 
 

@@ -2,43 +2,37 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from functools import cache, cached_property
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
-
-from hydra.errors import InstantiationException
-from hydra.utils import get_class, instantiate
 
 from gensweep.data.dataset import Dataset
 from gensweep.data.scaling import SCALINGS
 from gensweep.errors import InputError, one_of, positive, require, whole
 from gensweep.metrics.kl import Estimator
-from gensweep.models.base import Model
-from gensweep.runs.compose import Job, flatten
+from gensweep.runs.compose import Job, flatten, within
+from gensweep.runs.model_config import model_config
+from gensweep.runs.start import Start, optimizer_classes
+from gensweep.store import Monitor
+from gensweep.targets import nearest, targets_in
 
 MOST_BATCH = 2**20
-ABOUT_THE_SWEEP = ("workers", "dry_run", "experiment")
+ABOUT_THE_SWEEP = ("workers", "dry_run", "experiment", "debug", "domain", "monitor.metric", "monitor.mode")
+ALWAYS_READ = frozenset(
+    {"dataset", "seed", "scaling", "ckpt_path", "score", "metrics", "monitor", "trainer", "callbacks", "logger"}
+    | {"label", "workers", "dry_run"}
+)
 WHERE_DATA_LIVE = ("path", "root")
+BUILT_IN_SCORES = "built-in scores"
+SCORES_VERSION = 2
+"""Raise it when a built-in score changes its meaning: a sweep that is resumed then scores its earlier runs again."""
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:12]
-
-
-def build(config: Mapping[str, Any], **arguments: Any) -> Any:
-    """Call a config's `_target_`, with errors that the user can correct left unwrapped."""
-    try:
-        return instantiate(dict(config), _convert_="all", _partial_=True)(**arguments)
-    except InstantiationException as error:
-        if isinstance(error.__cause__, InputError):
-            raise error.__cause__ from None
-        raise InputError(" ".join(str(error).split())) from error
-    except TypeError as error:
-        if "argument" not in str(error):
-            raise
-        raise InputError(f"The settings do not suit {config['_target_']}: {error}.") from error
 
 
 @dataclass(frozen=True)
@@ -69,6 +63,9 @@ class Machine:
     checkpoint_seconds: float
     stall_seconds: float
     checks: int
+    pictures: int | None
+    keep_optimizers: bool
+    debug: bool
 
     def __post_init__(self) -> None:
         one_of("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu", "cuda"))
@@ -76,79 +73,136 @@ class Machine:
         positive("trainer.checkpoint_seconds", self.checkpoint_seconds)
         positive("trainer.stall_seconds", self.stall_seconds)
         whole("trainer.checks", self.checks, 0)
+        for name in ("fused", "keep_optimizers", "debug"):
+            one_of(f"trainer.{name}", getattr(self, name), (True, False))
+        if self.pictures is not None:
+            whole("trainer.pictures", self.pictures, 0)
         if self.most_members is not None:
             whole("trainer.most_members", self.most_members)
         if self.memory_gb is not None:
             positive("trainer.memory_gb", self.memory_gb)
+
+    @property
+    def kernels(self) -> bool:
+        """Whether the settings allow them."""
+        return self.fused and self.precision == "32-true"
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     """
     Attributes:
-        model: The model's config, with the ladder's rung filled in.
         data: The fingerprint of the dataset's content.
+        model: The model's config, with its networks and the rung of its size filled in.
         batch_size: None if the model is fitted to all training rows at once.
-        unused: Settings that the model ignores.
+        reads: The settings that have an effect, by their dotted names or the name of their group.
+        name: Its folder. A `Plan` gives it one.
+        rescore: Parts of its scores that are to be computed again, even if their settings are unchanged.
+        trusted: Modules that its stored networks may be built from.
     """
 
     job: Job
-    model: dict[str, Any]
     data: str
-    dim: int
-    images: bool
+    row_shape: tuple[int, ...]
     scaling: str
     seed: int
-    rates: tuple[float, float]
-    steps: int
-    batch_size: int | None
     scoring: Scoring
+    monitor: Monitor
     machine: Machine
-    unused: frozenset[str]
+    model: dict[str, Any] = field(default_factory=dict)
+    rates: tuple[float, float] = (0, 0)
+    steps: int = 1
+    batch_size: int | None = None
+    reads: frozenset[str] = ALWAYS_READ
+    start: Start | None = None
+    name: str = ""
+    rescore: frozenset[str] = frozenset()
+    trusted: tuple[str, ...] = ()
+
+    @property
+    def dim(self) -> int:
+        return math.prod(self.row_shape)
+
+    @property
+    def watched(self) -> bool:
+        """Whether it has callbacks or loggers of the user's."""
+        return any(any(self.job.config[group].values()) for group in ("callbacks", "logger"))
+
+    @property
+    def title(self) -> str:
+        """Of its model: the name of its config, or of a class that the command line put in its place."""
+        module = self.model.get("module") if "model._target_" in self.job.overridden else None
+        return module["_target_"].rpartition(".")[2] if module else self.job.choices["model"]
 
     @cached_property
     def shape(self) -> str:
         """Runs of one shape take the same time for a step."""
         whole_split = self.batch_size is None and self.data
-        return digest(self.model, self.dim, self.images, self.batch_size, self.machine.precision, whole_split)
+        return digest(self.model, self.row_shape, self.batch_size, self.machine.precision, whole_split, self.watched)
 
     @cached_property
-    def _shared(self) -> str:
-        # Everything that is not known to be a member's own, so a new setting can cost speed but never correctness.
-        read = {"model", "dataset", "recipe", "score", "trainer", "lr", "seed", "size", "steps", "epochs", "batch_size"}
-        read |= {
-            "scaling",
-            "label",
-            "family",
-            "domain",
-            "optimizer",
-            "generator_optimizer",
-            "discriminator_optimizer",
-            *ABOUT_THE_SWEEP,
-        }
-        rest = {key: value for key, value in self.job.config.items() if key not in read}
-        return digest(self.shape, self.steps, self.scaling, self.scoring, rest)
+    def _training(self) -> str:
+        """All that decides its weights, but for what each member of a stack has to itself."""
+        callbacks = {name: config for name, config in self.job.config["callbacks"].items() if config}
+        start = self.start and (self.start.digest, self.continues_optimizers)
+        whole_split = self.batch_size is None and self.data
+        precision = self.machine.precision
+        return digest(self.model, self.batch_size, precision, whole_split, self.steps, self.scaling, callbacks, start)
 
     @cached_property
     def stack_key(self) -> str:
         """Runs with the same key differ only in seed, learning rates and dataset, and can train as one."""
-        return digest(self._shared, self.machine)
+        return digest(self.shape, self._training, self.scoring, self.machine)
 
     @cached_property
-    def name(self) -> str:
-        """The run's folder: readable, and unique to its settings and its data's content."""
-        config, choices = self.job.config, self.job.choices
-        dataset = {key: value for key, value in config["dataset"].items() if key not in WHERE_DATA_LIVE}
-        lr = [None if key in self.unused else config["lr"][key[3:]] for key in ("lr.level", "lr.ratio")]
-        identity = digest(self._shared, dataset, self.data, self.seed, lr)
-        size = "" if "size" in self.unused else config["size"]
-        return re.sub(r"[^\w-]", "_", f"{choices['model']}{size}-{choices['dataset']}-{identity}")
+    def identity(self) -> str:
+        """Unique to its training and its data's content. How it is scored is no part of it."""
+        return digest(self._training, self.dataset_settings, self.data, self.seed, self.rates)
+
+    @property
+    def dataset_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.job.config["dataset"].items() if key not in WHERE_DATA_LIVE}
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return {name: config for name, config in self.job.config["metrics"].items() if config}
+
+    @cached_property
+    def scored(self) -> dict[str, str]:
+        """The identity of each part of its scores."""
+        own = {name: digest(config) for name, config in self.metrics.items()}
+        return {BUILT_IN_SCORES: digest(self.scoring, SCORES_VERSION), **own}
+
+    def stale(self, record: Mapping[str, Any]) -> list[str]:
+        """The parts of its scores that a stored record lacks, or has by other settings."""
+        stored = record.get("scored", {})
+        return [part for part, key in self.scored.items() if stored.get(part) != key and record["status"] == "ok"]
+
+    @property
+    def optimizers(self) -> list[str]:
+        return optimizer_classes(self.model.get("module", self.model))
+
+    @property
+    def continues_optimizers(self) -> bool:
+        return bool(self.start and self.start.optimizers == self.optimizers)
 
     def settings(self) -> dict[str, Any]:
-        """By dotted name, as results.csv shows them."""
-        flat = dict(flatten(self.job.config)) | self.job.choices | {"steps": self.steps, "scaling": self.scaling}
-        shown = {key: value for key, value in flat.items() if "._" not in key and key not in ABOUT_THE_SWEEP}
-        return shown | dict.fromkeys(self.unused)
+        """By dotted name, as results.csv shows them. One that has no effect is None."""
+        flat = dict(flatten(self.job.config)) | {"steps": self.steps, "scaling": self.scaling}
+        roots = {key.partition(".")[0] for key in self.reads} | {"recipe", "setup"}
+        shown = {
+            key: value if any(within(key, read) for read in self.reads) else None
+            for key, value in flat.items()
+            if key not in ABOUT_THE_SWEEP and ("._" not in key or key in self.job.overridden)
+        }
+        unset = {key for key in shown if shown[key] is None and key.partition(".")[0] in ("generator", "discriminator")}
+        choices: dict[str, Any] = {
+            key: choice for key, choice in self.job.choices.items() if key not in ABOUT_THE_SWEEP
+        }
+        choices = {
+            key: choice if key in roots or key not in self.job.config else None for key, choice in choices.items()
+        }
+        return {key: value for key, value in shown.items() if key not in unset} | choices | {"model": self.title}
 
 
 def parse_ratio(ratio: object) -> tuple[float, float]:
@@ -167,20 +221,10 @@ def parse_ratio(ratio: object) -> tuple[float, float]:
     return float(found[1]), float(found[2])
 
 
-@cache
-def _family(target: str) -> type[Model]:
-    try:
-        family = get_class(target)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"model._target_ is {target}, which cannot be imported: {error.__cause__ or error}") from error
-    require(issubclass(family, Model), f"{target} is not a subclass of gensweep.models.base.Model.")
-    return family
-
-
-def _scaling(asked: str, dataset: Dataset, family: type[Model]) -> str:
+def _scaling(asked: str, dataset: Dataset, dequantises: bool) -> str:
     one_of("scaling", asked, ["auto", *SCALINGS])
     require(dataset.image or asked not in ("pixels", "logit"), f"scaling={asked} is only for images.")
-    if dataset.image and family.dequantises:
+    if dataset.image and dequantises:
         require(asked in ("auto", "none", "pixels", "logit"), f"scaling={asked} would not dequantise the pixels.")
         return {"auto": "logit", "none": "pixels"}.get(asked, asked)
     if asked != "auto":
@@ -189,48 +233,63 @@ def _scaling(asked: str, dataset: Dataset, family: type[Model]) -> str:
 
 
 def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
-    for key in values:
-        one_of(f"A setting under {name}", key, [field.name for field in fields(kind)])
+    require(
+        isinstance(values, Mapping),
+        f"{name} is {values!r}, but holds several settings, such as {name}.{fields(kind)[0].name}.",
+    )
+    known = [f"{name}.{field.name}" for field in fields(kind)]
+    for key in (f"{name}.{key}" for key in values):
+        require(key in known, f"Nothing reads the setting {key}.{nearest(key, known)}")
     return kind(**values)
 
 
-def run_of(job: Job, dataset: Dataset) -> Run:
+def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
+    """With all that scoring needs, and nothing of its training."""
     config = job.config
-    family, size, level = _family(config["model"]["_target_"]), config["size"], config["lr"]["level"]
-    rungs = range(1, len(family.ladder) + 1)
-    on_ladder = type(size) is int and size in rungs
-    require(on_ladder, f"size is {size!r}, but {job.choices['model']} has sizes 1 to {len(rungs)}.")
-    positive("lr.level", level)
-    ratio = parse_ratio(config["lr"]["ratio"])
     whole("seed", config["seed"], 0)
     require(config["seed"] < 2**32, f"seed is {config['seed']}, but must be below 2^32.")
+    for group in ("metrics", "callbacks", "logger"):
+        named = isinstance(config[group], dict) and all(isinstance(v, dict | None) for v in config[group].values())
+        require(
+            named, f"{group} takes named configs, as in +{group}.NAME._target_=module.Class, not {config[group]!r}."
+        )
+    return Run(
+        job=job,
+        data=dataset.fingerprint,
+        row_shape=(1, *dataset.image) if dataset.image else (dataset.dim,),
+        scaling=scaling,
+        seed=config["seed"],
+        scoring=_section(Scoring, "score", config["score"]),
+        monitor=_section(Monitor, "monitor", config["monitor"]),
+        machine=_section(Machine, "trainer", config["trainer"]),
+    )
+
+
+def _steps(config: Mapping[str, Any], rows: int) -> int:
     whole("batch_size", config["batch_size"])
     require(config["batch_size"] <= MOST_BATCH, f"batch_size is {config['batch_size']:,}; the limit is {MOST_BATCH:,}.")
     if config["epochs"] is None:
-        whole("steps", steps := config["steps"])
-    else:
-        positive("epochs", config["epochs"])
-        steps = max(1, round(config["epochs"] * len(dataset.train) / config["batch_size"]))
+        whole("steps", config["steps"])
+        return config["steps"]
+    positive("epochs", config["epochs"])
+    return max(1, round(config["epochs"] * rows / config["batch_size"]))
 
-    rung = {key: value for key, value in family.ladder[size - 1].items() if config["model"].get(key) is None}
-    unused = {"lr.level", "lr.ratio", "steps"} - family.uses
-    if "steps" in unused:
-        unused |= {"epochs", "batch_size"}
-    if family.ladder[size - 1] and not rung:
-        unused.add("size")
-    a, b = (1, 1) if "lr.ratio" in unused else ratio
-    return Run(
-        job=job,
-        model=config["model"] | rung,
-        data=dataset.fingerprint,
-        dim=dataset.dim,
-        images=dataset.image is not None,
-        scaling=_scaling(config["scaling"], dataset, family),
-        seed=config["seed"],
+
+def run_of(job: Job, dataset: Dataset) -> Run:
+    config, model = job.config, model_config(job)
+    require(isinstance(config["lr"], dict), f"lr is {config['lr']!r}, but has two parts. Set lr.level={config['lr']}.")
+    positive("lr.level", level := config["lr"]["level"])
+    ratio, steps, used = parse_ratio(config["lr"]["ratio"]), _steps(config, len(dataset.train)), model.trained_with
+    a, b = ratio if "lr.ratio" in used else (1, 1)
+    level = level if "lr.level" in used else 1e-3
+    stepping = {"batch_size", "epochs"} if "steps" in used else set()
+    run = replace(
+        scored_run(job, dataset, _scaling(config["scaling"], dataset, model.dequantises)),
+        model=model.config,
         rates=(a * level, b * level),
-        steps=1 if "steps" in unused else steps,
-        batch_size=None if "steps" in unused else config["batch_size"],
-        scoring=_section(Scoring, "score", config["score"]),
-        machine=_section(Machine, "trainer", config["trainer"]),
-        unused=frozenset(unused),
+        steps=steps if stepping else 1,
+        batch_size=config["batch_size"] if stepping else None,
+        reads=job.reached_from(ALWAYS_READ | model.reads | used | stepping),
+        trusted=tuple({target.rpartition(".")[0] for target in targets_in(model.config)}),
     )
+    return replace(run, start=Start.of(job, run.settings())) if config["ckpt_path"] else run

@@ -14,7 +14,7 @@ import cloudpickle
 from gensweep import files, store
 from gensweep.errors import InputError, one_of, positive, require, whole
 from gensweep.runs.backend import Work
-from gensweep.runs.callbacks import write_failure
+from gensweep.runs.finishing import write_failure
 from gensweep.runs.machine import gpus
 from gensweep.runs.plan import PROCESS_BYTES, Resources, Stack
 from gensweep.runs.settings import Machine
@@ -49,7 +49,7 @@ class _Element(submitit.helpers.Checkpointable):
             print(f"Training on the CPU, because the GPU cannot be used: {problem}")
         # After a resubmission, a job of the earlier submission may still hold this stack. Slurm's limit ends the wait.
         with sweep.locked(stack.name, patience=-1):
-            while not all(sweep.record(run.name) for run in stack.runs):
+            while stack.trained or not all(sweep.record(run.name) for run in stack.runs):
                 try:
                     fit_isolating_failures(stack, loaded, sweep, threads, 0 if count else None, stop)
                     return

@@ -1,28 +1,39 @@
-"""The one way from jobs to finished runs, for single runs, launchers and `select` alike."""
+"""The one way from jobs to finished runs, for single runs, launchers, `score` and `select` alike."""
 
 import json
+import math
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from gensweep import files, store
 from gensweep.data.dataset import Dataset
 from gensweep.errors import InputError, require
-from gensweep.runs import checkpoints
+from gensweep.runs import checkpoints, notebook, users_metrics, watchers
 from gensweep.runs.backend import Backend, Work
 from gensweep.runs.compose import Job
 from gensweep.runs.machine import arithmetic, cores
-from gensweep.runs.plan import Shape, Stack, partition, refuse_what_cannot_fit
+from gensweep.runs.naming import named
+from gensweep.runs.plan import Shape, Stack, model_for, partition, refuse_what_cannot_fit
 from gensweep.runs.prepared import PreparedData
-from gensweep.runs.scoring import unreachable
-from gensweep.runs.settings import ABOUT_THE_SWEEP, Run, build, run_of
+from gensweep.runs.scoring import RANKABLE, unreachable
+from gensweep.runs.settings import ABOUT_THE_SWEEP, Run, digest, run_of
 from gensweep.runs.signals import StopFlag
+from gensweep.runs.unread import check_settings
+from gensweep.targets import instantiate, nearest
 
 RESULTS_SECONDS = 20
+SCORED_AT_ONCE = 64
+PICTURES_IN_ALL, PICTURE_SECONDS = 150, 0.005
+"""A sweep gets this many pictures over time for nothing, and more where they cost under 1% of its runs' time."""
 
 
-def load_data(config: Mapping[str, object]) -> PreparedData:
-    dataset = build(config)
+def load_data(config: Mapping[str, Any]) -> PreparedData:
+    dataset = instantiate(config)
     require(isinstance(dataset, Dataset), f"{config['_target_']} must return a gensweep.data.dataset.Dataset.")
     return PreparedData(dataset, config.get("path"))
 
@@ -30,9 +41,15 @@ def load_data(config: Mapping[str, object]) -> PreparedData:
 class Plan:
     """Jobs that have been checked and put in stacks. Making one writes nothing.
 
+    Args:
+        prepared: Takes the place of the jobs' own datasets.
+        in_order: Start the first jobs first.
+        stored: For runs that the folder holds and that are only to be scored: makes each from its job and its data.
+
     Attributes:
         runs: One for each job. Jobs that are the same run share it.
-        stacks: What is left to train.
+        ignored: A note for each override that some model does not read.
+        stacks: What is left to train or to score.
     """
 
     def __init__(
@@ -42,57 +59,94 @@ class Plan:
         backend: Backend,
         prepared: PreparedData | None = None,
         in_order: bool = False,
+        stored: Callable[[Job, Dataset], Run] | None = None,
     ) -> None:
-        """A `source` takes the place of the jobs' own datasets. `in_order` starts the first jobs first."""
         sweep.check()
         self.sweep, self.backend = sweep, backend
         self.datasets: dict[str, PreparedData] = {}
-        self.distinct: dict[str, Run] = {}
-        self.runs: list[Run] = []
+        runs = [(stored or run_of)(job, dataset) for job, dataset in zip(jobs, self._load(jobs, prepared), strict=True)]
+        self.ignored = [] if stored else check_settings(runs)
+        self.runs = runs if stored else named(runs, sweep)
+        self.distinct = {run.name: run for run in self.runs}
+        self._check_users_code()
+        examples = {} if stored else {run.shape: run for run in self.distinct.values()}
+        self.shapes = {shape: Shape.of(run) for shape, run in examples.items()}
+        self.cores = cores(jobs[0].config["workers"])
+        self.resources = backend.resources(self.runs[0].machine, self.cores)
+        # Cut from the whole grid, so that a resumed sweep has the stacks of an undisturbed one.
+        self._whole = [] if stored else partition(self.distinct.values(), self.shapes, self.resources)
+        if in_order:
+            self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
+        self._definitions = notebook.definitions(self.distinct.values())
+        self.stacks = self._remaining()
+        refuse_what_cannot_fit([stack for stack in self.stacks if not stack.trained], self.resources, sweep.folder)
+
+    def _load(self, jobs: Sequence[Job], prepared: PreparedData | None) -> Iterable[Dataset]:
         loaded: dict[str, PreparedData] = {}
         for job in jobs:
             key = json.dumps(job.config["dataset"], sort_keys=True)
             if key not in loaded:
                 found = prepared or load_data(job.config["dataset"])
                 loaded[key] = self.datasets.setdefault(found.dataset.fingerprint, found)
-            run = run_of(job, loaded[key].dataset)
-            self.runs.append(self.distinct.setdefault(run.name, run))
-        examples = {run.shape: run for run in self.distinct.values()}
-        self.shapes = {shape: Shape.of(run) for shape, run in examples.items()}
-        self.cores = cores(jobs[0].config["workers"])
-        self.resources = backend.resources(self.runs[0].machine, self.cores)
-        # Cut from the whole grid, so that a resumed sweep has the stacks of an undisturbed one.
-        self._whole = partition(self.distinct.values(), self.shapes, self.resources)
-        if in_order:
-            self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
-        self.stacks = self._remaining()
-        refuse_what_cannot_fit(self.stacks, self.resources, sweep.folder)
+            yield loaded[key].dataset
+
+    def _check_users_code(self) -> None:
+        """A mistake that every run shares is reported once, and now."""
+        groups = ("metrics", "monitor", "callbacks", "logger")
+        for run in {digest(*map(run.job.config.get, groups)): run for run in self.distinct.values()}.values():
+            for name, config in run.metrics.items():
+                users_metrics.check(name, config)
+            known = {*RANKABLE, *(self.sweep.record(run.name) or {}).get("scores", ())}
+            metric = run.monitor.metric
+            unknown = f"monitor.metric is {metric!r}, and there is no such score.{nearest(metric, RANKABLE)}"
+            require(run.metrics or metric in known, unknown)
+            if run.watched:
+                with tempfile.TemporaryDirectory() as scratch:
+                    watchers.callbacks_of(run, Path(scratch))
+                    watchers.loggers_of(run, Path(scratch))
+        for run in {(run.shape, run.start.digest): run for run in self.distinct.values() if run.start}.values():
+            run.start.load_networks(model_for([run], run))  # type: ignore[union-attr]
+
+    def _pictures(self, stack: Stack) -> int:
+        if (asked := stack.runs[0].machine.pictures) is not None:
+            return asked
+        affordable = 0.01 * stack.seconds / len(stack.runs) / PICTURE_SECONDS
+        return min(stack.runs[0].machine.checks, int(max(affordable, PICTURES_IN_ALL / len(self.distinct))))
 
     def _remaining(self) -> list[Stack]:
-        settled = {name for name in self.distinct if self.sweep.is_finished(name)}
-        stacks: list[Stack] = []
-        for path in self.sweep.saved_checkpoints():
-            names = (checkpoints.read_notes(path) or {}).get("runs", [])
+        records = {name: self.sweep.record(name) or {} for name in self.distinct if self.sweep.is_finished(name)}
+        settled, stacks = set(records), list[Stack]()
+        for path in self.sweep.saved_checkpoints() if self._whole else ():
+            names = checkpoints.runs_in(path)
             if set(names) <= self.distinct.keys() and not set(names) <= settled:
                 runs = tuple(self.distinct[name] for name in names)
-                if not any(run in stack.runs for stack in stacks for run in runs):
+                alike = len(runs) == 1 or not self.shapes[runs[0].shape].alone
+                if alike and not any(run in stack.runs for stack in stacks for run in runs):
                     stacks.append(Stack(runs, self.shapes[runs[0].shape]))
                     settled.update(names)
         for stack in self._whole:
             if runs := tuple(run for run in stack.runs if run.name not in settled):
                 stacks.append(Stack(runs, stack.shape))
-        return stacks
+        stale = [
+            run for name, run in self.distinct.items() if name in records and (run.rescore or run.stale(records[name]))
+        ]
+        stale.sort(key=lambda run: run.data)
+        size = max(1, min(SCORED_AT_ONCE, math.ceil(len(stale) / self.resources.workers)))
+        stacks += [Stack(tuple(stale[k : k + size]), Shape(), trained=True) for k in range(0, len(stale), size)]
+        return [replace(stack, pictures=self._pictures(stack), definitions=self._definitions) for stack in stacks]
 
     def notes(self) -> Iterable[str]:
-        """What was understood of the data, and set-ups that cannot succeed."""
+        """What was understood of the data, how the runs will train, and set-ups that cannot succeed."""
         notes = [note for prepared in self.datasets.values() for note in prepared.dataset.notes]
-        notes += self.resources.notes
-        for run in self.distinct.values():
-            shape, choices = self.shapes[run.shape], run.job.choices
-            notes += shape.caveats
+        notes += [*self.resources.notes, *self.ignored]
+        for run in self.distinct.values() if self.shapes else ():
+            shape = self.shapes[run.shape]
+            notes += shape.notes
             if reason := unreachable(self.datasets[run.data], run.scaling, shape.bounds):
                 advice = "Use scaling=standard and model.output=linear."
-                notes.append(f"{choices['model']} on {choices['dataset']}: {reason.partition(':')[0]}. {advice}")
+                notes.append(f"{run.title} on {run.job.choices['dataset']}: {reason.partition(':')[0]}. {advice}")
+            if run.start and not run.continues_optimizers:
+                notes.append("The optimizers start afresh: ckpt_path holds none, or those of another class.")
         return dict.fromkeys(notes)
 
     def train(
@@ -109,7 +163,8 @@ class Plan:
             sweep.check()  # Another sweep may have had the folder since the plan was made.
             self.stacks = self._remaining()
             overridden = (name for run in self.distinct.values() for name in run.job.overridden)
-            sweep.announce((name for name in overridden if name not in ABOUT_THE_SWEEP), self.distinct)
+            settings = (name for name in overridden if name not in ABOUT_THE_SWEEP and not name.startswith("metrics"))
+            sweep.announce(settings, self.distinct, {run.data: run.monitor for run in self.distinct.values()})
             try:
                 self._prepare()
                 if self.stacks:
@@ -120,6 +175,8 @@ class Plan:
                     sweep.forget(given_up)
                 self._tidy()
             finally:
+                if any(stack.trained for stack in self.stacks):
+                    sweep.refresh()
                 sweep.write_results()
 
     def _prepare(self) -> None:
@@ -144,7 +201,7 @@ class Plan:
                     self.sweep.write_results()
                 written = time.monotonic()
 
-        threads = max(1, self.cores // len(self._whole))
+        threads = max(1, self.cores // max(1, len(self._whole)))
         return Work(self.stacks, self.datasets, self.sweep, self.resources, threads, stop, on_progress, give_up)
 
     def _tidy(self) -> None:
@@ -152,10 +209,21 @@ class Plan:
         sweep = self.sweep
         for folder in (sweep.checkpoints, *(sweep.runs / run.name for stack in self.stacks for run in stack.runs)):
             files.remove(files.matching(folder, files.SCRATCH))
-        saved = {path: checkpoints.read_notes(path) for path in sweep.saved_checkpoints()}
-        spent = (path for path, notes in saved.items() if notes and all(map(sweep.is_finished, notes["runs"])))
+        saved = {path: checkpoints.runs_in(path) for path in sweep.saved_checkpoints()}
+        spent = (path for path, names in saved.items() if names and all(map(sweep.is_finished, names)))
         files.remove(spent, then_if_empty=sweep.checkpoints)
 
     def records(self) -> list[store.Record]:
         """One for each job, in their order, once the plan has been trained."""
         return [{"run": run.name, **(self.sweep.record(run.name) or {})} for run in self.runs]
+
+    def failures(self) -> dict[str, str]:
+        """By run, why its training or a part of its scoring failed."""
+        found = {}
+        for name, run in self.distinct.items():
+            record = self.sweep.record(name) or {"status": "failed", "diagnosis": "It has no record."}
+            if record["status"] == "failed":
+                found[name] = record["diagnosis"]
+            elif run.stale(record) or (run.rescore and record.get("failure")):
+                found[name] = f"It is kept, but could not be scored. {record.get('failure') or 'Its worker died.'}"
+        return found

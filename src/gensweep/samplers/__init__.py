@@ -1,1 +1,1 @@
-"""The networks that a finished run keeps. They import torch but not Lightning, so sampling starts quickly."""
+"""What every family's stored network has in common, and the parts that several families share."""

@@ -11,19 +11,23 @@ from gensweep.stack.streams import Streams
 CELLS_AT_ONCE = 2**20
 
 
-class Sampler(nn.Module):
-    """A stack of generative networks, in the scaled units that they were trained in.
+class Stored(nn.Module):
+    """A stack of networks that a run keeps, in the scaled units that they were trained in.
 
     Every parameter has the member as its first axis. A stored run is rebuilt as `cls(1, dim, **arguments)`, so a
     subclass passes all its other arguments on, and they must be JSON values.
     """
 
-    bounds = (-math.inf, math.inf)
-    """The range of the values that it can produce."""
-
     def __init__(self, members: int, dim: int, **arguments: Any) -> None:
         super().__init__()
         self.members, self.dim, self.arguments = members, dim, arguments
+
+
+class Sampler(Stored):
+    """A stack of generative networks."""
+
+    bounds = (-math.inf, math.inf)
+    """The range of the values that it can produce."""
 
     def draw(self, random: Streams, n: int) -> Tensor:
         """(members, dim, n)"""
@@ -33,9 +37,8 @@ class Sampler(nn.Module):
         """(members, dim, n) -> (members, n)"""
         raise NotImplementedError(f"A {type(self).__name__} has no density that can be evaluated.")
 
-    @classmethod
-    def has_density(cls) -> bool:
-        return cls.log_prob is not Sampler.log_prob
+    def has_density(self) -> bool:
+        return type(self).log_prob is not Sampler.log_prob
 
     @torch.no_grad()
     def sample(self, random: Streams, n: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Flows made of coupling layers, and RealNVP's affine layer (Dinh, Sohl-Dickstein and Bengio 2017)."""
+"""Flows made of coupling layers (Dinh, Sohl-Dickstein and Bengio 2017)."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +9,13 @@ from torch import Tensor, nn
 
 from gensweep.errors import whole
 from gensweep.samplers.base import Sampler, standard_normal_log_prob
-from gensweep.stack.mlp import MLP
 from gensweep.stack.streams import Streams
 
 
 class CouplingFlow(Sampler):
     """Layers that each transform one half of the columns given the other, the halves taking turns.
 
-    The halves start as the even and the odd columns. With `shuffle`, they are dealt again after each pair of layers.
+    The halves start as the even and the odd columns. With `shuffle`, they are permuted after each pair of layers.
     One column has no other half: its layers are given a constant.
 
     Args:
@@ -32,12 +31,14 @@ class CouplingFlow(Sampler):
         self.halves = [(dim + 1) // 2, dim // 2]
         sizes = [self.halves[::-1] if depth % 2 else self.halves for depth in range(couplings)]
         self.layers: Any = nn.ModuleList(layer(*size) if dim > 1 else layer(1, 1) for size in sizes)
-        deals = np.random.RandomState(0)  # NumPy never changes this generator's stream, which stored runs rely on.
-        orders = {depth: deals.permutation(dim) for depth in range(2, couplings, 2) if shuffle and dim > 2}
+        permutations = np.random.RandomState(
+            0
+        )  # NumPy never changes this generator's stream, which stored runs rely on.
+        orders = {depth: permutations.permutation(dim) for depth in range(2, couplings, 2) if shuffle and dim > 2}
         orders[0] = np.concatenate([np.arange(0, dim, 2), np.arange(1, dim, 2)])
         self.orders = {depth: torch.from_numpy(order) for depth, order in orders.items()}
 
-    def _deal(self, given: Tensor, changed: Tensor, order: Tensor) -> tuple[Tensor, ...]:
+    def _permute(self, given: Tensor, changed: Tensor, order: Tensor) -> tuple[Tensor, ...]:
         return torch.cat([given, changed], dim=1).index_select(1, order.to(given.device)).split(self.halves, dim=1)
 
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
@@ -49,28 +50,28 @@ class CouplingFlow(Sampler):
         (given, changed), rows = torch.arange(self.dim)[None].split(self.halves, dim=1), []
         for depth in range(len(self.layers)):
             if depth in self.orders:
-                given, changed = self._deal(given, changed, self.orders[depth])
+                given, changed = self._permute(given, changed, self.orders[depth])
             rows.append(torch.cat([given, changed], dim=1))
             given, changed = changed, given
         return torch.cat(rows)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """x (members, dim, n) -> z (members, dim, n) and log |det dz/dx| (members, n)."""
-        slopes = []
+        log_determinants = []
         if self.dim == 1:
             for layer in self.layers:
-                x, slope = layer(x, torch.ones_like(x))
-                slopes.append(slope)
+                x, terms = layer(x, torch.ones_like(x))
+                log_determinants.append(terms)
         else:
             given, changed = x.split(self.halves, dim=1)
             for depth, layer in enumerate(self.layers):
                 if depth in self.orders:
-                    given, changed = self._deal(given, changed, self.orders[depth])
-                changed, slope = layer(changed, given)
-                slopes.append(slope if slope.shape[1] == 1 else slope.sum(dim=1, keepdim=True))
+                    given, changed = self._permute(given, changed, self.orders[depth])
+                changed, terms = layer(changed, given)
+                log_determinants.append(terms if terms.shape[1] == 1 else terms.sum(dim=1, keepdim=True))
                 given, changed = changed, given
             x = torch.cat([given, changed], dim=1)
-        return x, torch.cat(slopes, dim=1).sum(dim=1)
+        return x, torch.cat(log_determinants, dim=1).sum(dim=1)
 
     def inverse(self, z: Tensor) -> Tensor:
         if self.dim == 1:
@@ -81,7 +82,7 @@ class CouplingFlow(Sampler):
         for depth in reversed(range(len(self.layers))):
             given, changed = changed, self.layers[depth].inverse(given, changed)
             if depth in self.orders:
-                given, changed = self._deal(given, changed, self.orders[depth].argsort())
+                given, changed = self._permute(given, changed, self.orders[depth].argsort())
         return torch.cat([given, changed], dim=1)
 
     def draw(self, random: Streams, n: int) -> Tensor:
@@ -90,32 +91,3 @@ class CouplingFlow(Sampler):
     def log_prob(self, x: Tensor) -> Tensor:
         z, log_determinant = self(x)
         return standard_normal_log_prob(z) + log_determinant
-
-
-class AffineLayer(nn.Module):
-    """z = x exp(a tanh s(given)) + t(given), where the one learned scalar a bounds the log-scale."""
-
-    def __init__(self, members: int, given: int, changed: int, width: int, activation: str) -> None:
-        super().__init__()
-        self.s_and_t = MLP(members, [given, width, width, width, changed], activation, heads=2)
-        self.bound = nn.Parameter(torch.ones(members, 1, 1))
-
-    def _log_scale_and_shift(self, given: Tensor) -> tuple[Tensor, Tensor]:
-        s, t = self.s_and_t(given).unbind(1)
-        return self.bound * s.tanh(), t
-
-    def forward(self, x: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
-        log_scale, shift = self._log_scale_and_shift(given)
-        return torch.addcmul(shift, x, log_scale.exp()), log_scale
-
-    def inverse(self, z: Tensor, given: Tensor) -> Tensor:
-        log_scale, shift = self._log_scale_and_shift(given)
-        return (z - shift) * (-log_scale).exp()
-
-
-class AffineFlow(CouplingFlow):
-    def __init__(self, members: int, dim: int, width: int, couplings: int, activation: str, shuffle: bool) -> None:
-        def layer(given: int, changed: int) -> AffineLayer:
-            return AffineLayer(members, given, changed, width, activation)
-
-        super().__init__(members, dim, layer, couplings, shuffle, width=width, activation=activation)

@@ -1,50 +1,31 @@
-"""A GAN's generator."""
+"""A GAN's generator: its noise, and the network that it is handed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from gensweep.errors import one_of, whole
 from gensweep.samplers.base import Sampler
-from gensweep.stack.mlp import MLP
+from gensweep.stack import modules
 from gensweep.stack.streams import Streams
+from gensweep.targets import Config
 
 
 class Generator(Sampler):
     """x = G(z), with z from N(0, 1) or U(0, 1). With `centred`, G first standardises uniform noise."""
 
     def __init__(
-        self,
-        members: int,
-        dim: int,
-        hidden: Sequence[int],
-        latent: int,
-        noise: str,
-        activation: str,
-        output: str,
-        centred: bool,
+        self, members: int, dim: int, network: Config, shape: Sequence[int], latent: int, noise: str, centred: bool
     ) -> None:
-        super().__init__(
-            members,
-            dim,
-            hidden=list(hidden),
-            latent=latent,
-            noise=noise,
-            activation=activation,
-            output=output,
-            centred=centred,
-        )
+        super().__init__(members, dim, network=network, shape=list(shape), latent=latent, noise=noise, centred=centred)
         whole("model.latent", latent)
         one_of("model.noise", noise, ("normal", "uniform"))
-        one_of("model.output", output, ("linear", "tanh"))
-        self.latent, self.noise, self.output, self.centred = latent, noise, output, centred
-        self.network = MLP(members, [latent, *hidden, dim], activation)
-        if output == "tanh":
-            self.bounds = (-1.0, 1.0)
+        self.latent, self.noise, self.centred, shape = latent, noise, centred, tuple(shape)
+        self.network = modules.network(network, "generator", members, (latent,), shape, latent=latent, shape=shape)
+        self.bounds = self.network.bounds
 
-    def draw(self, random: Streams, n: int, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def draw(self, random: Streams, n: int) -> Tensor:
         z = random.normal(self.latent, n) if self.noise == "normal" else random.uniform(self.latent, n)
         if self.centred and self.noise == "uniform":
             z = (z - 0.5) * 12**0.5
-        x = self.network(z, dropout=dropout).squeeze(1)
-        return x.tanh() if self.output == "tanh" else x
+        return self.network(z, random)

@@ -9,11 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gensweep.errors import one_of, whole
-from gensweep.stack.streams import Streams
+from gensweep.stack.streams import Streams, initial_streams
 
 LEAK = 0.2
-BLAS_FROM = 2**18
-"""Weights in a layer from which they no longer fit a core's cache."""
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "leaky_relu": partial(F.leaky_relu, negative_slope=LEAK),
@@ -26,13 +24,21 @@ class MLP(nn.Module):
     """Independent perceptrons of one shape: (members, inputs, batch) -> (members, heads, outputs, batch).
 
     A member's `heads` are separate networks that read the same input, such as a coupling layer's s and t. All of a
-    network's weights and biases lie in one row of `weights`. They are zero until `initialise` is called.
+    network's weights and biases lie in one row of `weights`. They start as `initialise` draws them.
 
     >>> MLP(members=3, widths=[2, 7, 1], activation="tanh")(torch.ones(3, 2, 256)).shape
     torch.Size([3, 1, 1, 256])
     """
 
-    def __init__(self, members: int, widths: Sequence[int], activation: str, heads: int = 1) -> None:
+    def __init__(
+        self,
+        members: int,
+        widths: Sequence[int],
+        activation: str,
+        heads: int = 1,
+        gain: float = 1,
+        last_gain: float = 1,
+    ) -> None:
         super().__init__()
         one_of("activation", activation, ACTIVATIONS)
         for width in widths:
@@ -40,7 +46,10 @@ class MLP(nn.Module):
         self.widths, self.activation = tuple(widths), activation
         self.sizes = [size for n_in, n_out in pairwise(widths) for size in (n_out * n_in, n_out)]
         self.weights = nn.Parameter(torch.zeros(members, heads, sum(self.sizes)))
-        self.fused: Callable[..., Tensor] | None = None
+        # For an optimizer that treats a matrix as a matrix.
+        shapes = [shape for n_in, n_out in pairwise(widths) for shape in ((n_out, n_in), (n_out,))]
+        self.weights.shapes = shapes * heads  # type: ignore[attr-defined]
+        self.initialise(initial_streams(members), gain, last_gain)
 
     def layers(self, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each layer's matrices (members, heads, out, in) and biases (members, heads, out, 1), as views."""
@@ -57,33 +66,13 @@ class MLP(nn.Module):
             matrix.mul_(bound * (last_gain if last else gain))
             bias.mul_(bound * (last_gain if last else 1))
 
-    def forward(
-        self,
-        x: Tensor,
-        *,
-        frozen: bool = False,
-        dropout: Callable[[Tensor], Tensor] | None = None,
-        twice_differentiable: bool = False,
-    ) -> Tensor:
-        """With `frozen`, gradients reach the input but are not computed for the weights."""
-        weights = self.weights.detach() if frozen else self.weights
-        if self.fused and not dropout and not twice_differentiable:
-            return self.fused(x, weights, self.widths, self.activation)
-        members, heads, _ = weights.shape
+    def forward(self, x: Tensor, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        members, heads, _ = self.weights.shape
         h = x if heads == 1 else x.repeat_interleave(heads, dim=0)
-        for depth, (matrix, bias) in enumerate(self.layers(weights)):
+        for depth, (matrix, bias) in enumerate(self.layers(self.weights)):
             if depth:
                 h = ACTIVATIONS[self.activation](h)
                 if dropout:
                     h = dropout(h.unflatten(0, (members, heads))).flatten(0, 1)
             h = torch.baddbmm(bias.flatten(0, 1), matrix.flatten(0, 1), h)
         return h.unflatten(0, (members, heads)).to(x.dtype)
-
-
-def fuse(module: nn.Module) -> None:
-    """Send the float32 CPU perceptrons in `module` through the Numba kernels, unless BLAS is quicker."""
-    from gensweep.stack.fused import fused_mlp  # Importing it compiles the kernels, or loads them from Numba's cache.
-
-    for mlp in module.modules():
-        if isinstance(mlp, MLP) and mlp.weights.is_cpu and mlp.weights.dtype == torch.float32:
-            mlp.fused = fused_mlp if max(mlp.sizes) < BLAS_FROM else None

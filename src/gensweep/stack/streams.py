@@ -1,8 +1,12 @@
 """Random numbers that depend on a member's own seed and on nothing else in the stack."""
 
 import math
+import random
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
@@ -10,6 +14,54 @@ from torch import Tensor
 
 AHEAD = 2**14
 """Numbers drawn for a seed at a time, so that small draws do not cost a Python call for each seed."""
+
+_initial: "ContextVar[Streams | None]" = ContextVar("initial streams", default=None)
+_global_generators = threading.RLock()
+
+
+def _torch_generators() -> list[torch.Generator]:
+    cuda = [torch.cuda.default_generators[torch.cuda.current_device()]] if torch.cuda.is_initialized() else []
+    return [torch.default_generator, *cuda]
+
+
+def seed_globally(key: int) -> None:
+    """Seed the generators that users' code draws from: torch's, NumPy's and Python's."""
+    for generator in _torch_generators():
+        generator.manual_seed(key)
+    np.random.seed(key)
+    random.seed(key)
+
+
+@contextmanager
+def _restoring_torch() -> Iterator[None]:
+    with _global_generators:
+        states = [(generator, generator.get_state()) for generator in _torch_generators()]
+        try:
+            yield
+        finally:
+            for generator, state in states:
+                generator.set_state(state)
+
+
+@contextmanager
+def seeded(key: int) -> Iterator[None]:
+    """`seed_globally`, with the generators put back afterwards."""
+    with _restoring_torch():
+        numpys, pythons = np.random.get_state(), random.getstate()
+        seed_globally(key)
+        try:
+            yield
+        finally:
+            np.random.set_state(numpys)
+            random.setstate(pythons)
+
+
+def initial_streams(members: int) -> "Streams":
+    """What new networks draw their weights from: see `Streams.initialising`. Outside it, torch's global generator."""
+    streams = _initial.get()
+    if streams is not None and len(streams.seeds) == members:
+        return streams
+    return Streams(torch.randint(2**31, (members,)).tolist(), "weights")
 
 
 class Streams:
@@ -25,11 +77,40 @@ class Streams:
 
     def __init__(self, seeds: Sequence[int], purpose: str, counter: int = 0, like: Tensor | None = None) -> None:
         distinct = list(dict.fromkeys(seeds))
-        keys = (np.random.SeedSequence([seed, zlib.crc32(purpose.encode()), counter]) for seed in distinct)
-        self._generators = [torch.Generator().manual_seed(int(key.generate_state(1)[0])) for key in keys]
+        entropy = (np.random.SeedSequence([seed, zlib.crc32(purpose.encode()), counter]) for seed in distinct)
+        self.seeds, self._keys, self._calls = list(seeds), [int(each.generate_state(1)[0]) for each in entropy], 0
+        self._generators = [torch.Generator().manual_seed(key) for key in self._keys]
         self._like = torch.empty(0) if like is None else like
         self._owners = torch.tensor([distinct.index(seed) for seed in seeds], device=self._like.device)
         self._drawn: dict[object, Iterator[Tensor]] = {}
+
+    @property
+    def key(self) -> int:
+        """A seed for code that draws by itself. It is the first member's."""
+        return self._keys[0] if self._keys else 0
+
+    def next_key(self) -> int:
+        """Like `key`, but another at each call."""
+        self._calls += 1
+        return (self.key + self._calls) % 2**32
+
+    @contextmanager
+    def as_global(self) -> Iterator[None]:
+        """Inside, torch's global generator is seeded by `next_key`."""
+        with _restoring_torch():
+            key = self.next_key()
+            for generator in _torch_generators():
+                generator.manual_seed(key)
+            yield
+
+    @contextmanager
+    def initialising(self) -> Iterator[None]:
+        """Networks that are built inside draw their initial weights from these streams."""
+        token = _initial.set(self)
+        try:
+            yield
+        finally:
+            _initial.reset(token)
 
     def normal(self, *shape: int) -> Tensor:
         """N(0, 1), of shape (members, *shape). The result may be a shared view: do not write to it."""

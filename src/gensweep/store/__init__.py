@@ -1,41 +1,50 @@
 """What a sweep and its runs look like on disk. docs/sweeps.md describes the format."""
 
+from gensweep.store.monitor import Monitor
 from gensweep.store.records import (
     ARRAYS,
     CONFIG,
     FORMAT,
     LEADING,
+    NETWORKS,
+    OPTIMIZERS,
     PICTURE,
     RECORD,
+    SAMPLES,
     SCORES,
     TRACEBACK,
     WEIGHTS,
     Record,
     inert,
     read_arrays,
+    read_config,
     read_json,
-    validation_error,
     write_arrays,
     write_json,
 )
-from gensweep.store.sweep import Sweep
+from gensweep.store.sweep import Sweep, read_record
 
 __all__ = [
     "ARRAYS",
     "CONFIG",
     "FORMAT",
     "LEADING",
+    "NETWORKS",
+    "OPTIMIZERS",
     "PICTURE",
     "RECORD",
+    "SAMPLES",
     "SCORES",
     "TRACEBACK",
     "WEIGHTS",
+    "Monitor",
     "Record",
     "Sweep",
     "inert",
     "read_arrays",
+    "read_config",
     "read_json",
-    "validation_error",
+    "read_record",
     "write_arrays",
     "write_json",
 ]

@@ -1,9 +1,11 @@
-"""Folders of format 1, which have no receipts."""
+"""Format 1: its folders have no receipts, and its samplers had other homes."""
 
 import csv
 import html
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from gensweep.store.records import LEADING, RECORD, RUN_FILES, SCORES, Damaged, Record, read_json
 
@@ -49,3 +51,34 @@ def recognised_files(folder: Path) -> set[str]:
             if copy.is_file() and original.is_file() and copy.read_bytes() == original.read_bytes():
                 names.add(f"best/{name}")
     return {name for name in names if (folder / name).is_file()}
+
+
+SAMPLERS = {
+    "gensweep.samplers.coupling:AffineFlow": "gensweep.models.realnvp.network:AffineFlow",
+    "gensweep.samplers.spline:SplineFlow": "gensweep.models.spline.network:SplineFlow",
+    "gensweep.samplers.velocity:VelocityField": "gensweep.models.flow_matching.network:VelocityField",
+    "gensweep.samplers.mixture:Mixture": "gensweep.models.gmm.network:Mixture",
+}
+
+
+def migrated(record: Record) -> Record:
+    """A run's record, with its sampler described as it is today."""
+    if record["format"] > 1 or "sampler" not in record:
+        return record
+    sampler = record["sampler"] | {"class": SAMPLERS.get(record["sampler"]["class"], record["sampler"]["class"])}
+    if sampler["class"] == "gensweep.samplers.generator:Generator":
+        old = sampler["arguments"]
+        network = {"_target_": "gensweep.networks.mlp.Generator", "mirrored": False}
+        network |= {key: old[key] for key in ("hidden", "activation", "output")}
+        kept = {key: old[key] for key in ("latent", "noise", "centred")}
+        sampler |= {"arguments": {"network": network, "shape": [sampler["dim"]], **kept}, "weights": "format 1 GAN"}
+    return record | {"sampler": sampler}
+
+
+def gan_weights(weights: Mapping[str, Any]) -> dict[str, Any]:
+    """Under today's names."""
+    names = {
+        "sampler.network.weights": "sampler.network.mlp.weights",
+        "discriminator.weights": "discriminator.network.mlp.weights",
+    }
+    return {names[name]: value for name, value in weights.items()}

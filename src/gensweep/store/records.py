@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -20,9 +21,13 @@ CONFIG = "config.yaml"
 WEIGHTS = "weights.safetensors"
 PICTURE = "samples.png"
 ARRAYS = "arrays.npz"
+OPTIMIZERS = "optimizers.pt"
+SAMPLES = "samples.npz"
 TRACEBACK = "error.txt"
-RUN_FILES = (CONFIG, WEIGHTS, PICTURE, ARRAYS, TRACEBACK, RECORD)
-EVENTS = r"events\.out\.tfevents\.\d+"
+RUN_FILES = (CONFIG, WEIGHTS, PICTURE, ARRAYS, SAMPLES, TRACEBACK, OPTIMIZERS, RECORD)
+EVENTS = r"events\.out\.tfevents\.\d+(\.scores\d+)?"
+NETWORKS = ("sampler", "discriminator")
+"""The keys of a record that describe a network."""
 
 LEADING = ("model", "dataset", "size", "seed", "recipe", "lr.level", "lr.ratio", "steps")
 SCORES = ("parameters", "dim", "n_test", "val_kl", "kl", "kl_se", "kl_floor", "val_mdl", "mdl")
@@ -61,14 +66,18 @@ def read_json(path: Path) -> Record:
     return content
 
 
+def read_config(run: Path) -> dict[str, Any]:
+    import yaml
+
+    return yaml.load((run / CONFIG).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with files.replacing(path) as scratch:
         np.savez(scratch, **arrays)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    from zipfile import BadZipFile
-
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
@@ -83,12 +92,6 @@ def has_weights(folder: Path) -> bool:
             return True
     except (OSError, SafetensorError):
         return False
-
-
-def validation_error(scores: Mapping[str, Any]) -> float:
-    """What runs are ranked by. An estimate below zero is as far from right as one above it."""
-    value = scores.get("val_kl")
-    return math.inf if value is None or math.isnan(value) else abs(value)
 
 
 def inert(cell: Any) -> Any:

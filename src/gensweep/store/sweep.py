@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,18 @@ from filelock import FileLock, Timeout
 
 from gensweep import files
 from gensweep.errors import InputError, require
-from gensweep.store import records
+from gensweep.store import format1, records
+from gensweep.store.monitor import Monitor
 from gensweep.store.ownership import PRIVATE, Ownership
 from gensweep.store.records import LEADING, RECORD, RUN_FILES, SCORES, Damaged, Record
 
 MANIFEST, RESULTS, SELECTION, REPORT = "sweep.json", "results.csv", "selection.json", "report.html"
 BEST = [f"best/{name}" for name in RUN_FILES]
+
+
+def read_record(run: Path) -> Record:
+    """Of a run's folder, in today's form whatever its format."""
+    return format1.migrated(records.read_json(run / RECORD))
 
 
 class Sweep:
@@ -66,8 +74,20 @@ class Sweep:
         """The settings that have been overridden, and the runs that have been asked for."""
         return records.read_json(self.manifest) if self.manifest.exists() else {"settings": [], "runs": []}
 
-    def announce(self, settings: Iterable[str], runs: Iterable[str]) -> None:
+    def names(self) -> list[str]:
+        """Of the runs that have been asked for or, if the list of those was lost, that have a folder."""
+        folders = (path.name for path in self.runs.glob("*-" + "[0-9a-f]" * 12))
+        return self.describe()["runs"] if self.manifest.exists() else sorted(folders)
+
+    def monitors(self) -> Mapping[str, Monitor]:
+        """What each dataset's runs are ranked by."""
+        known = self.describe().get("monitors", {})
+        return defaultdict(Monitor, {data: Monitor(**monitor) for data, monitor in known.items()})
+
+    def announce(self, settings: Iterable[str], runs: Iterable[str], monitors: Mapping[str, Monitor]) -> None:
+        """`monitors` are by dataset. The latest count."""
         known = self.describe()
+        known["monitors"] = known.get("monitors", {}) | {data: asdict(monitor) for data, monitor in monitors.items()}
         asked = {"settings": settings, "runs": runs}
         known |= {key: list(dict.fromkeys([*known[key], *new])) for key, new in asked.items()}
         self._ownership.publish({MANIFEST: records.as_json(known | {"study": self.study})})
@@ -80,16 +100,16 @@ class Sweep:
             files.remove(files.matching(folder, *map(re.escape, RUN_FILES), records.EVENTS, files.SCRATCH), folder)
 
     def checkpoint(self, stack: str) -> Path:
-        return self.checkpoints / f"{stack}.safetensors"
+        return self.checkpoints / f"{stack}.ckpt"
 
     def saved_checkpoints(self) -> list[Path]:
-        return files.matching(self.checkpoints, r"[0-9a-f]{12}\.safetensors")
+        return files.matching(self.checkpoints, r"[0-9a-f]{12}\.(ckpt|safetensors)")  # The second is format 1's.
 
     def record(self, name: str) -> Record | None:
         """None unless the run has ended, and its files are whole."""
         if name not in self._finished:
             try:
-                record = records.read_json(self.runs / name / RECORD)
+                record = read_record(self.runs / name)
             except (FileNotFoundError, Damaged):
                 return None
             record.pop("curves", None)  # They are most of it, and thousands of records may be held.
@@ -100,6 +120,10 @@ class Sweep:
             self._finished[name] = record
         return self._finished[name]
 
+    def refresh(self) -> None:
+        """Read the records again: some have been scored anew."""
+        self._finished.clear()
+
     def is_finished(self, name: str) -> bool:
         """A failed run is tried again."""
         return self.record(name) is not None and name in self._finished
@@ -109,12 +133,14 @@ class Sweep:
         if (self.runs / name / RECORD).exists() and not self.is_finished(name):
             files.remove([self.runs / name / RECORD])
 
-    def write_failure(self, name: str, record: Record, text: str) -> None:
-        """Unless the run has a record. On NFS only the server knows that, and an exclusive create asks it."""
+    def write_failure(self, name: str, record: Record, text: str) -> bool:
+        """False if the run has a record. On NFS only the server knows that, and an exclusive create asks it."""
         (self.runs / name).mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError), (self.runs / name / RECORD).open("xb") as file:
             files.write(self.runs / name / records.TRACEBACK, text)
             file.write(records.as_json(record))
+            return True
+        return False
 
     def rows(self) -> list[Record]:
         """A row for each run that has ended."""
@@ -147,7 +173,7 @@ class Sweep:
 
     def write_selection(self, best: str, selection: Mapping[str, Any]) -> None:
         """`select`'s verdict, and a copy of the run that it recommends."""
-        originals = (self.runs / best / name for name in RUN_FILES)
+        originals = (self.runs / best / name for name in RUN_FILES if name != records.OPTIMIZERS)
         copies = {f"best/{path.name}": path.read_bytes() for path in originals if path.exists()}
         self._ownership.publish(copies | {SELECTION: records.as_json({"best": best, **selection})})
         self._ownership.retract(name for name in BEST if name not in copies)

@@ -1,0 +1,3 @@
+tensorboard:
+  _target_: pytorch_lightning.loggers.TensorBoardLogger
+  name: tensorboard

@@ -1,0 +1,9 @@
+# @package _global_
+model:
+  activation: leaky_relu
+  gain: 1
+  average: 0
+  clip: null
+  keep_best: false
+  identity_start: false
+  shuffle: false

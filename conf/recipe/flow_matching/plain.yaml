@@ -1,0 +1,7 @@
+# @package _global_
+model:
+  activation: leaky_relu
+  gain: 1
+  average: 0
+  clip: null
+  keep_best: false

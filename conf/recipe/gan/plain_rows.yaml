@@ -1,0 +1,12 @@
+# @package _global_
+size: 4
+steps: 45000
+model:
+  latent: half
+  activation: leaky_relu
+  gain: 1
+  centred_noise: false
+  average: 0
+  critic_steps: 1
+  instance_noise: 0
+  slope_penalty: 0

@@ -1,0 +1,13 @@
+# @package _global_
+size: 7  # The even sizes are deep and narrow, and collapse.
+steps: 6000
+betas: [0.0, 0.9]
+model:
+  latent: auto
+  activation: silu
+  gain: 3
+  centred_noise: true
+  average: 0.05
+  critic_steps: 1
+  instance_noise: 1
+  slope_penalty: 1

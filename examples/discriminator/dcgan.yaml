@@ -1,0 +1,3 @@
+_target_: examples.dcgan.Discriminator
+width: 32
+dropout: 0.1

@@ -1,0 +1,2 @@
+_target_: examples.dcgan.Generator
+width: 32

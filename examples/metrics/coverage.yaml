@@ -1,0 +1,3 @@
+coverage:
+  _target_: examples.coverage.coverage
+  k: 5

@@ -1,0 +1,3 @@
+_target_: examples.vae.VAE
+latent: 2
+width: 64

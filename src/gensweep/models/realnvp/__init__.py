@@ -1,0 +1,1 @@
+"""RealNVP (Dinh, Sohl-Dickstein and Bengio 2017)."""

@@ -1,0 +1,97 @@
+"""What holds a GAN's discriminator in check."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from gensweep.errors import within
+from gensweep.samplers.discriminator import Discriminator
+from gensweep.stack.streams import Streams
+
+NUDGE = 1e-3
+"""The step of the finite difference."""
+
+
+def input_gradient(discriminator: Discriminator, x: Tensor, random: Streams) -> Tensor:
+    """∇D at each row, exactly, and itself differentiable."""
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad(discriminator(x, random).sum(), x, create_graph=True)[0]
+
+
+@dataclass(frozen=True)
+class Regularisers:
+    """
+    Attributes:
+        instance_noise: The sd of noise on all that the discriminator sees, at the start (Sønderby et al. 2017).
+        slope_penalty: The weight of the zero-centred gradient penalty E ‖∇D‖², on real and generated rows (Mescheder,
+            Geiger and Nowozin 2018).
+        gradient_penalty: The weight of E (‖∇D‖ - 1)² between them (Gulrajani et al. 2017).
+        weight_clip: A bound on each of the discriminator's weights (Arjovsky, Chintala and Bottou 2017).
+    """
+
+    instance_noise: float = 0
+    slope_penalty: float = 0
+    gradient_penalty: float = 0
+    weight_clip: float = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            within(f"model.{name}", value, 0)
+
+    @classmethod
+    def taken_from(cls, settings: dict[str, Any]) -> Self:
+        """Removes its own from `settings`."""
+        return cls(**{field.name: settings.pop(field.name) for field in fields(cls) if field.name in settings})
+
+    def with_instance_noise(self, real: Tensor, fake: Tensor, progress: float, random: Streams) -> Sequence[Tensor]:
+        """Early noise lets the generator see distant modes. It fades geometrically, to a thousandth.
+
+        Half of the rows lag behind, at any earlier level. Without them, sharp modes drift to the wrong weights.
+        """
+
+        def noisy(x: Tensor) -> Tensor:
+            faded = progress * (2 * random.uniform(1, x.shape[-1])).clamp(max=1)
+            return x.addcmul(random.normal(*x.shape[1:]), faded.mul(math.log(1e-3)).exp(), value=self.instance_noise)
+
+        return (noisy(real), noisy(fake)) if self.instance_noise else (real, fake)
+
+    def clip_weights(self, weights: Tensor) -> None:
+        if self.weight_clip:
+            weights.clamp_(-self.weight_clip, self.weight_clip)
+
+    @property
+    def penalises(self) -> bool:
+        return bool(self.slope_penalty or self.gradient_penalty)
+
+    def penalty(
+        self, discriminator: Discriminator, real: Tensor, fake: Tensor, scores: Sequence[Tensor], random: Streams
+    ) -> Tensor | float:
+        """For each member. `scores` are those of `real` and of `fake`."""
+        total: Tensor | float = 0.0
+        if self.slope_penalty:
+            total += self.slope_penalty * _mean_squared_gradient(discriminator, real, fake, scores, random)
+        if self.gradient_penalty:
+            between = real.lerp(fake, random.uniform(1, real.shape[-1]))
+            norms = input_gradient(discriminator, between, random).norm(dim=1)
+            total += self.gradient_penalty * (norms - 1).square().mean(dim=-1)
+        return total
+
+
+def _mean_squared_gradient(
+    discriminator: Discriminator, real: Tensor, fake: Tensor, scores: Sequence[Tensor], random: Streams
+) -> Tensor:
+    """For u ~ N(0, I), E (u·∇D)² = ‖∇D‖², and a difference along u needs no second derivative.
+
+    Any other change between the two passes would swamp it: dropout, BatchNorm, or the rounding of bfloat16.
+    """
+    network = discriminator.network
+    if not network.pure or getattr(network, "dropout", None) or torch.is_autocast_enabled(real.device.type):
+        gradients = torch.cat([input_gradient(discriminator, x, random) for x in (real, fake)], dim=-1)
+        return gradients.square().sum(dim=1).mean(dim=-1)
+    both = torch.cat([real, fake], dim=-1)
+    nudged = discriminator(both.add(random.normal(*both.shape[1:]), alpha=NUDGE), random)
+    return (nudged - torch.cat(list(scores), dim=-1)).square().mean(dim=-1) / NUDGE**2

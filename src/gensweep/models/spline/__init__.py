@@ -1,0 +1,1 @@
+"""A neural spline flow (Durkan, Bekasov, Murray and Papamakarios 2019)."""

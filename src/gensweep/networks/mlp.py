@@ -1,0 +1,90 @@
+"""The thesis's perceptrons (Gürsu 2023, Table 4.2)."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from gensweep.errors import none_left, one_of, require, within
+from gensweep.stack.mlp import MLP
+from gensweep.stack.network import Network
+from gensweep.stack.streams import Streams
+
+WIDTHS = (
+    ([7, 13], [11, 29]),
+    ([3, 5, 7, 13], [5, 7, 11, 29]),
+    ([14, 26], [22, 58]),
+    ([6, 10, 14, 26], [10, 14, 22, 58]),
+    ([35, 65], [55, 145]),
+    ([15, 25, 35, 65], [25, 35, 55, 145]),
+    ([70, 130], [110, 290]),
+    ([30, 50, 70, 130], [50, 70, 110, 290]),
+    ([105, 165], [165, 435]),
+    ([45, 75, 105, 195], [75, 105, 165, 435]),
+    ([256, 512, 1024], [1024, 512, 256]),
+)
+"""The generator's and the discriminator's, for each size."""
+
+
+class Perceptron(Network):
+    """
+    Args:
+        hidden: The hidden widths. With `mirrored`, [7, 13] stands for [7, 13, 7].
+        gain: The factor on the hidden layers' initial weights.
+    """
+
+    pure = True
+
+    def __init__(
+        self,
+        members: int,
+        inputs: int,
+        outputs: int,
+        hidden: Sequence[int],
+        mirrored: bool = True,
+        activation: str = "leaky_relu",
+        gain: float = 1,
+        dropout: float = 0,
+        **unknown: Any,
+    ) -> None:
+        super().__init__()
+        none_left(type(self).__name__.lower(), unknown)
+        require(isinstance(hidden, list | tuple), f"A network's widths are {hidden!r}, not a list like [32,32].")
+        within("model.dropout", dropout, 0, 1)
+        widths = [*hidden, *hidden[-2::-1]] if mirrored else hidden
+        self.mlp, self.dropout = MLP(members, [inputs, *widths, outputs], activation, gain=gain), dropout
+
+    def _drop(self, random: Streams, h: Tensor) -> Tensor:
+        return h * ((random.uniform(*h.shape[1:]) >= self.dropout) / (1 - self.dropout))
+
+    def forward(self, x: Tensor, random: Streams) -> Tensor:
+        return self.mlp(x, partial(self._drop, random) if self.dropout and self.training else None).squeeze(1)
+
+
+class Generator(Perceptron):
+    """
+    Args:
+        output: The last activation; `auto` is tanh for images and linear otherwise.
+    """
+
+    ladder = tuple({"hidden": widths} for widths, _ in WIDTHS)
+
+    def __init__(self, members: int, latent: int, shape: Sequence[int], output: str = "auto", **layers: Any) -> None:
+        super().__init__(members, latent, math.prod(shape), **layers)
+        one_of("model.output", output, ("auto", "linear", "tanh"))
+        self.tanh = output == "tanh" or (output == "auto" and len(shape) > 1)
+        if self.tanh:
+            self.bounds = (-1.0, 1.0)
+
+    def forward(self, x: Tensor, random: Streams) -> Tensor:
+        x = super().forward(x, random)
+        return x.tanh() if self.tanh else x
+
+
+class Discriminator(Perceptron):
+    ladder = tuple({"hidden": widths} for _, widths in WIDTHS)
+
+    def __init__(self, members: int, shape: Sequence[int], **layers: Any) -> None:
+        super().__init__(members, math.prod(shape), 1, **layers)
