@@ -53,24 +53,19 @@ def matrix_rate():
     return {"gflops": best}
 
 
-def ours(model, size, members, recipe, dataset, root, folder):
-    start = time.perf_counter()
-    import numpy as np
-
-    from gensweep.kernels import affine, critic  # noqa: F401
+def steady_rate(overrides, members, folder):
+    """Member-steps a second of the real training path, and its plan."""
     from gensweep.runs.compose import compose_jobs
     from gensweep.runs.pool import Local
     from gensweep.runs.signals import StopFlag
     from gensweep.runs.sweep import Plan
     from gensweep.runs.training import fit
-    from gensweep.stack.mlp import MLP
     from gensweep.store import Sweep
 
-    start_up = time.perf_counter() - start
-    common = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}", "workers=1"]
-    common += ["trainer.accelerator=cpu", "steps=100000", *([f"dataset.root={root}"] if "mnist" in dataset else [])]
-    plan = Plan(compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)]), Sweep(folder), Local())
-    stack, stop, marks = plan.stacks[0], StopFlag(), []
+    common = [*overrides, "workers=1", "trainer.accelerator=cpu", "steps=100000"]
+    jobs = compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)])
+    plan = Plan(jobs, Sweep(folder / "sweep"), Local())
+    stack, marks = plan.stacks[0], []
 
     class Enough(Exception):
         pass
@@ -81,12 +76,23 @@ def ours(model, size, members, recipe, dataset, root, folder):
             raise Enough
 
     with contextlib.suppress(Enough):
-        fit(stack, plan.datasets, plan.sweep, 1, None, stop, watch)
-    rate = len(stack.runs) * 100_000 * (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])
+        fit(stack, plan.datasets, plan.sweep, 1, None, StopFlag(), watch)
+    return len(stack.runs) * 100_000 * (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0]), plan
 
+
+def ours(model, size, members, recipe, dataset, root, folder):
+    start = time.perf_counter()
+    import numpy as np
+
+    from gensweep.kernels import affine, critic  # noqa: F401
+    from gensweep.runs import pool  # noqa: F401
     from gensweep.runs.plan import model_for
+    from gensweep.stack.mlp import MLP
 
-    widths = [m.widths for m in model_for([], stack.runs[0]).modules() if isinstance(m, MLP)]
+    start_up = time.perf_counter() - start
+    overrides = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}"]
+    rate, plan = steady_rate(overrides + [f"dataset.root={root}"] * ("mnist" in dataset), members, folder)
+    widths = [m.widths for m in model_for([], plan.runs[0]).modules() if isinstance(m, MLP)]
     products = [sum(a * b for a, b in pairwise(network)) for network in widths]
     first_layers = [network[0] * network[1] for network in widths]
     # Only the products that the algorithm needs count, and none that we compute twice.

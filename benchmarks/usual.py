@@ -81,3 +81,12 @@ def fit(model, rows, steps, folder):
     quiet = {"enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False}
     Trainer(accelerator="cpu", max_epochs=1, logger=TensorBoardLogger(folder), **quiet).fit(model, loader)
     return (steps - 1) / model.seconds
+
+
+def generator(latent, shape):
+    """The thesis's smallest GAN, as a user would hand it to gensweep."""
+    return mlp([latent, 7, 13, 7, *shape])
+
+
+def discriminator(shape):
+    return mlp([*shape, 11, 29, 11, 1])

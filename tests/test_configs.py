@@ -156,7 +156,6 @@ def test_a_mistake_is_named_in_a_line_or_two_before_any_training(train, tmp_path
             "unquoted 2:3",
         ),
         ("experiment/mine", "# @package _global_\nbatchsize: 64\n", "Did you mean batch_size?"),
-        ("model/gan", yaml.dump({"size": 2}), "name of a built-in"),
     ],
 )
 def test_a_users_yaml_that_would_be_misread_is_refused(train, tmp_path, name, content, message):
@@ -179,3 +178,13 @@ def test_a_setting_that_a_model_ignores_is_named_and_one_that_another_refers_to_
         "steps has no effect on gmm.",
         "optimizer has no effect on gmm.",
     ]
+
+
+def test_a_users_config_takes_the_place_of_a_built_in_one_or_is_refused_where_it_cannot(train, tmp_path):
+    (path := tmp_path / "conf" / "dataset" / "moons.yaml").parent.mkdir(parents=True)
+    path.write_text(yaml.dump({"_target_": "gensweep.data.synthetic.normal", "mean": 0, "std": 1}))
+    words = f"--config-dir={tmp_path / 'conf'}", "dataset=moons", "model=gmm"
+    assert train(tmp_path / "run", *words)[0]["dim"] == "1"
+    (tmp_path / "conf" / "config.yaml").write_text("another: program")
+    with pytest.raises(SystemExit, match="name of a built-in"):
+        train(tmp_path / "run", *words)

@@ -2,34 +2,38 @@
 
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from gensweep.cli import main
+
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_examples_of_extending_train_report_and_sample(tmp_path):
-    def gensweep(*words):
-        return subprocess.run([sys.executable, "-Pm", "gensweep", *words], cwd=tmp_path, capture_output=True, text=True)
-
-    command, *blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["docs/extending.md", "tests/fixtures/extending-0.1.0.md"])
+def test_the_programs_of_this_manual_and_of_the_released_one_run(train, tmp_path, monkeypatch, capsys, page):
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     for block in blocks:
-        path = tmp_path / re.findall(r"^# (\S+\.(?:py|yaml))$", block, re.MULTILINE)[0]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(block)
-    assert gensweep(*shlex.split(command)[1:], "hydra.sweep.dir=out").stderr == ""
-    rows = pd.read_csv(tmp_path / "out" / "results.csv", index_col="model")
-    assert rows.status.to_dict() == {"hinge": "ok", "laplace": "ok"}
-    assert rows.spread_ratio["laplace"] == pytest.approx(1.3, abs=0.3)
+        for name in re.findall(r"^# (\S+\.(?:py|yaml))$", block, re.MULTILINE):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(block)
+            sys.modules.pop(name.removesuffix(".py"), None)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (command,) = (block for block in blocks if "--config-dir mine" in block)
+    loss, laplace = train(tmp_path / "out", *shlex.split(command)[2:])
+    assert (loss["status"], laplace["status"]) == ("ok", "ok")
+    assert float(laplace.get("spread_ratio") or 1 + float(laplace["spread_error"])) == pytest.approx(1.3, abs=0.3)
 
-    run = f"out/{rows.run['laplace']}"
-    assert "--import laplace" in gensweep("sample", run).stderr
-    assert len(gensweep("sample", run, "-n", "5", "--import", "laplace").stdout.splitlines()) == 6
-    assert gensweep("report", "out", "--import", "laplace").returncode == 0
+    del sys.modules["laplace"]
+    main(["report", "out"])
+    with pytest.raises(SystemExit, match="--import laplace"):
+        main(["sample", f"out/{laplace['run']}"])
+    main(["sample", f"out/{laplace['run']}", "-n", "5", "-o", "rows.csv", "--import", "laplace"])
+    assert pd.read_csv("rows.csv").shape == (5, 2)
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,8 @@ def main(arguments: Sequence[str]) -> None:
         os.environ["COMP_LINE"] = re.sub(r"(gensweep)\s+train\b", r"\1", os.environ["COMP_LINE"], count=1)
     try:
         with users_configs():
-            sys.argv = [sys.argv[0], *for_hydra(arguments)]
-            hydra.main(str(CONF), "config", version_base="1.3")(task)()
+            configs, words = for_hydra(arguments)
+            sys.argv = [sys.argv[0], *words]
+            hydra.main(str(configs), "config", version_base="1.3")(task)()
     except RunFailed:
         sys.exit(1)

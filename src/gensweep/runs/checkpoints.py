@@ -54,7 +54,7 @@ class Checkpoints(Checkpoint):
     """Saves now and then, and after a signal. Lightning calls it after every other callback.
 
     A stack is one epoch of blocks, and is saved between any two: never between a GAN's two updates. A fit by epochs is
-    saved at the end of one, because Lightning does not resume exactly from the middle.
+    saved between two of those. Lightning's state of its loops is left out, since it resumes from that a few steps off.
     """
 
     def __init__(
@@ -77,8 +77,8 @@ class Checkpoints(Checkpoint):
         elif time.monotonic() - self._unsignalled > EPOCH_PATIENCE:
             self.stop.check()
 
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if self.by_epochs and not trainer.should_stop:
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        if self.by_epochs and self.model.steps_done:
             self._save_if_due(trainer, ended=False)
 
     def _save_if_due(self, trainer: Trainer, ended: bool) -> None:
@@ -95,5 +95,11 @@ class Checkpoints(Checkpoint):
         if self._saving:  # And not a user's ModelCheckpoint.
             checkpoint["runs"] = [run.name for run in self.stack.runs]
             # The module is built from its config, and its arguments may be objects that loading would refuse.
-            for key in ("hyper_parameters", *(() if self.by_epochs else ("loops", "epoch", "global_step"))):
+            for key in ("hyper_parameters", "loops"):
                 checkpoint.pop(key, None)
+
+    def on_load_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        loop = trainer.fit_loop
+        for counts in (loop.epoch_progress.total, loop.epoch_progress.current):
+            counts.ready = counts.started = counts.processed = counts.completed = checkpoint.get("epoch", 0)  # type: ignore[attr-defined]
+        loop.epoch_loop._batches_that_stepped = checkpoint["callbacks"]["Curves"]["steps_done"]  # Loggers count by it.

@@ -12,15 +12,20 @@ from pathlib import Path
 
 from hydra._internal.utils import get_args_parser
 
+from gensweep.runs.compose import search_order
 from gensweep.runs.grids import deferred
 
 
-def for_hydra(words: Sequence[str]) -> list[str]:
-    """Hydra takes its overrides in one piece. Here its options, such as `-m`, may stand anywhere among them."""
-    overrides, options = get_args_parser().parse_intermixed_args(words).overrides, list(words)
-    for override in overrides:
+def for_hydra(words: Sequence[str]) -> tuple[Path, list[str]]:
+    """The config folder to search first, and the arguments.
+
+    Hydra takes its overrides in one piece. Here its options, such as `-m`, may stand anywhere among them.
+    """
+    parsed, options = get_args_parser().parse_intermixed_args(words), list(words)
+    for override in parsed.overrides:
         options.remove(override)
-    return [*deferred(overrides), *options]
+    first, *rest = search_order(Path(parsed.config_dir) if parsed.config_dir and not parsed.config_path else None)
+    return first, [*deferred(parsed.overrides), *options, *(f"--config-dir={folder}" for folder in rest)]
 
 
 def _program() -> list[str]:

@@ -1,5 +1,6 @@
 """From Hydra's overrides to plain configs, without composing every job from scratch."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -176,14 +177,24 @@ class Composer:
         return Job.of(config, choices, overrides, references)
 
 
+def search_order(config_dir: Path | None) -> list[Path]:
+    """A user's configs come before ours, so that a new built-in name takes nothing from them. A `config.yaml` of theirs
+    belongs to another program, and must not.
+    """
+    if config_dir is None:
+        return [CONF]
+    require(config_dir.is_dir(), f"There is no config folder {config_dir}.")
+    return [CONF, config_dir.resolve()] if (config_dir / "config.yaml").exists() else [config_dir.resolve(), CONF]
+
+
 def loader_for(config_dir: Path | None = None) -> ConfigLoader:
     """Outside a Hydra application, and without touching one that the caller may be in."""
     setup_globals()
-    search_path = create_config_search_path(str(CONF))
-    if config_dir:
-        require(config_dir.is_dir(), f"There is no config folder {config_dir}.")
-        refuse_shadowed([config_dir])
-        search_path.prepend("command-line", f"file://{config_dir.resolve()}", SearchPathQuery(provider="schema"))
+    first, *rest = search_order(config_dir)
+    refuse_shadowed([first, *rest])
+    search_path = create_config_search_path(str(first))
+    for folder in rest:
+        search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
     return ConfigLoaderImpl(search_path)
 
 
@@ -194,8 +205,8 @@ def compose_jobs(jobs: Sequence[Sequence[str]], config_dir: Path | None = None) 
 
 
 def refuse_shadowed(folders: Sequence[Path]) -> None:
-    """Hydra takes the first file of a name that it finds, and ours come first."""
-    for folder in folders:
+    """Hydra takes the first file of a name that it finds, and would pass over those in folders after ours."""
+    for folder in itertools.dropwhile(lambda folder: folder.resolve() != CONF, folders):
         for path in folder.glob("*/**/*.yaml") if folder.resolve() != CONF else ():
             if (CONF / path.relative_to(folder)).exists():
                 raise InputError(f"{path} has the name of a built-in config and would be ignored. Rename it.")
