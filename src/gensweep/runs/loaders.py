@@ -60,6 +60,11 @@ class Blocks:
 class Epochs(Blocks):
     """A step as each batch, for code that is not ours. An epoch draws as many rows as there are, in whole blocks."""
 
+    def __init__(self, model: Model, stack: Stack, datasets: Mapping[str, PreparedData]) -> None:
+        super().__init__(model, stack, datasets)
+        if model.lightning_module is not model:  # Its blocks are single steps, too short to open streams for.
+            self.length = len(self)
+
     def __len__(self) -> int:
         steps = len(self.datasets[self.runs[0].data].dataset.train) / (self.runs[0].batch_size or math.inf)
         return min(self.steps, max(1, math.ceil(steps / self.length)) * self.length)

@@ -33,6 +33,7 @@ class Optimizer(torch.optim.Optimizer):
         require(self.parameters, "The model has no parameter to train.")
         super().__init__(self.parameters, {"lr": rates[0] if rates else 0})
         self.sizes = [p.numel() // len(rates) if rates else p.shape[1:].numel() for p in self.parameters]
+        self._rows = [(len(rates), size) for size in self.sizes]
         # With whole SIMD registers to a row, a member's rounding does not depend on its place in the stack.
         self._padding = self.parameters[0].new_zeros(len(rates), -sum(self.sizes) % 64)
         self.weights = self._flat([parameter.detach() for parameter in self.parameters])
@@ -45,7 +46,7 @@ class Optimizer(torch.optim.Optimizer):
         self.unreached = set(range(len(self.parameters)))
 
     def _flat(self, parts: Sequence[Tensor]) -> Tensor:
-        rows = (part.reshape(len(self._padding), size) for part, size in zip(parts, self.sizes, strict=True))
+        rows = [part.reshape(shape) for part, shape in zip(parts, self._rows, strict=True)]
         return torch.cat([*rows, self._padding], dim=1)
 
     def _parts(self, flat: Tensor) -> Sequence[Tensor]:
