@@ -143,8 +143,10 @@ def test_a_lightning_module_gets_scores_curves_and_its_own_logger(train, tmp_pat
     assert float(row["log_likelihood"]) == pytest.approx(best, abs=0.05)
     assert "reached spare, so" in capsys.readouterr().out
     events = EventAccumulator(str(tmp_path / row["run"])).Reload()
-    assert {"loss/train", "val_loss", "lr/train", "gradient_norm/train", "own/rows"} < set(events.Tags()["scalars"])
-    assert events.Scalars("lr/train")[0].value == pytest.approx(0.05)
+    assert {"loss/train", "val_loss", "training/lr/train", "training/gradient_norm/train", "own/rows"} < set(
+        events.Tags()["scalars"]
+    )
+    assert events.Scalars("training/lr/train")[0].value == pytest.approx(0.05)
     model, state = gensweep.load(tmp_path), torch.get_rng_state()
     np.testing.assert_array_equal(model.sample(9, seed=1), model.sample(9, seed=1))
     assert torch.equal(state, torch.get_rng_state())

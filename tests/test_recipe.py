@@ -116,9 +116,9 @@ def test_an_edit_changes_training_as_it_would_without_kernels(train, tmp_path, m
 def test_tensorboard_gets_rates_gradient_norms_true_times_and_pictures_over_time(train, tmp_path):
     (row,) = train(tmp_path, "size=1", "steps=500", "lr.ratio=2:3", "model.schedule=linear", "trainer.checks=5")
     events = EventAccumulator(str(tmp_path / row["run"]), {"images": 0, "scalars": 0}).Reload()
-    for point in events.Scalars("lr/discriminator"):
+    for point in events.Scalars("training/lr/discriminator"):
         assert point.value == pytest.approx(0.003 * (1 - (point.step - 1) / 500))
-    assert len({point.value for point in events.Scalars("gradient_norm/generator")}) == 10
+    assert len({point.value for point in events.Scalars("training/gradient_norm/generator")}) == 10
     times = [point.wall_time for point in events.Scalars("loss/generator")]
     assert min(np.diff(times)) > 1e-3  # Fifty steps lie between them.
     assert [image.step for image in events.Images("samples")] == [0, 100, 200, 300, 400, 500]

@@ -38,13 +38,11 @@ def _scatter(unit: np.ndarray) -> np.ndarray:
 
 
 def _shades(landscape: Callable[[np.ndarray], np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The palette's entry for each pixel. The lowest quarter is white, and at most 12 nats or logits are shaded."""
+    """The palette's entry for each pixel. It goes by rank, or the extremes far from the data would take every shade."""
     centres = (np.arange(GRID) + 0.5) / GRID
     points = low + (high - low) * np.stack(np.meshgrid(centres, centres[::-1]), axis=-1).reshape(-1, 2)
     heights = np.nan_to_num(landscape(points).astype(np.float32), nan=-1e30).reshape(GRID, GRID)
-    top = heights.max()
-    bottom = max(np.quantile(heights, 0.25), top - 12)
-    unit = ((heights - bottom) / max(top - bottom, 1e-6)).clip(0, 1).astype(np.float32)
+    unit = (np.searchsorted(np.sort(heights, axis=None), heights) / heights.size).astype(np.float32) ** 2
     smooth = np.asarray(Image.fromarray(unit).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
     return INK + 1 + (smooth * (SHADES - 0.01)).astype(int)
 

@@ -218,8 +218,8 @@ class Model(LightningModule):
         found = {}
         for name, optimizer in self.stacked_optimizers.items():
             if optimizer.norm is not None:
-                found[f"lr/{name}"] = (optimizer.rates * optimizer.rate_factor).flatten().tolist()
-                found[f"gradient_norm/{name}"] = optimizer.norm.flatten().tolist()
+                found[f"training/lr/{name}"] = (optimizer.rates * optimizer.rate_factor).flatten().tolist()
+                found[f"training/gradient_norm/{name}"] = optimizer.norm.flatten().tolist()
         return found
 
     def measure_gradients(self) -> None:

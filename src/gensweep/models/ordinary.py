@@ -83,9 +83,9 @@ class Ordinary(Model):
         found = {name: [float(value)] for name, value in self.lightning_module.trainer.callback_metrics.items()}
         for place, optimizer in enumerate(self._optimizers):
             name = "train" if len(self._optimizers) == 1 else f"optimizer{place}"
-            found[f"lr/{name}"] = [float(optimizer.param_groups[0]["lr"])]
+            found[f"training/lr/{name}"] = [float(optimizer.param_groups[0]["lr"])]
             if self._norms and place in self._norms:
-                found[f"gradient_norm/{name}"] = [self._norms[place]]
+                found[f"training/gradient_norm/{name}"] = [self._norms[place]]
         self._norms = None
         return found
 

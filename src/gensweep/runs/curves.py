@@ -169,7 +169,7 @@ class Curves(_Periodic):
         """What the run's record keeps."""
         curves: dict[str, list[tuple[int, float]]] = {}
         for step, tag, values, _ in self.points:
-            if not tag.startswith(("lr/", "gradient_norm/")):
+            if not tag.startswith("training/"):
                 curves.setdefault(tag, []).append((step, float(f"{values[member]:.4g}")))
         return curves
 
