@@ -90,3 +90,7 @@ def old_style(dataset, draw):
 
 def broken(draw):
     return {}["nothing"]
+
+
+def squashed(latent, shape):
+    return nn.Sequential(nn.Linear(latent, 1), nn.Sigmoid(), nn.Flatten(0))

@@ -152,6 +152,23 @@ def test_a_lightning_module_gets_scores_curves_and_its_own_logger(train, tmp_pat
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_code_for_the_package_lightning_runs_too(train, tmp_path):
+    words = "model._target_=other_package.Shift dataset=normal steps=99 lr.level=0.1 trainer.checkpoint_seconds=0.01"
+    theirs = "+callbacks.a._target_=other_package.StopAt +logger.b._target_=lightning.pytorch.loggers.CSVLogger"
+    (row,) = train(tmp_path, *words.split(), *theirs.split())
+    assert (row["stopped_at"], float(row["kl"]) < 0.05) == ("70", True)
+    assert "miss" in pd.read_csv(next(tmp_path.glob("runs/*/*/*/metrics.csv")))
+
+
+def test_a_squashed_output_and_a_latent_size_that_is_not_the_models_are_named(train, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="Remove the last sigmoid"):
+        train(tmp_path, "discriminator._target_=own.squashed", "model.latent=2")
+    with pytest.raises(SystemExit, match=r"Set model\.latent=9"):
+        train(tmp_path, "generator._target_=own.generator", "+generator.latent=9")
+    train(tmp_path, "generator._target_=own.squashed", "dataset=normal", "steps=3")
+    assert "outside the generator's range" in capsys.readouterr().out.partition("1 run:")[0]
+
+
 def test_debug_stops_at_a_breakpoint_in_this_process_and_lets_errors_through(train, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "breakpointhook", lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):

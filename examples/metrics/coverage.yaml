@@ -1,3 +1,3 @@
 coverage:
-  _target_: examples.coverage.coverage
+  _target_: examples.neighbours.coverage
   k: 5

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gensweep.errors import require
 from gensweep.models.base import Block, Members, Model
+from gensweep.models.twins import accepted
 from gensweep.samplers.module import ModuleSampler
 from gensweep.stack.modules import PROBE_ROWS, cost_of
 from gensweep.stack.network import Stacking
@@ -31,7 +32,7 @@ class Ordinary(Model):
         rate = members.rates[0][0] if members.rates else 1e-3
         module = {key: {"lr": rate} | value if self.is_optimizer(value) else value for key, value in module.items()}
         self.sampler = ModuleSampler(1, members.dim, module, members.shape, rate)
-        name, fitted = self.sampler.name, self.sampler.module
+        name, fitted = self.sampler.name, accepted(self.sampler.module, LightningModule)
         suits = isinstance(fitted, LightningModule) and hasattr(fitted, "sample")
         require(suits, f"{name} is neither a LightningModule with sample(n), nor a gensweep.models.base.Model.")
         require(list(fitted.parameters()), f"{name} has no parameters after its constructor.")

@@ -55,7 +55,8 @@ def _crossed(summary: Summary, task: Task) -> list[Table]:
     if len(summary.swept) != 2:
         return []
     down, across = summary.swept
-    in_order = sorted(task.settings, key=lambda setting: summary.records.index(setting.records[0]))
+    places = {record["run"]: place for place, record in enumerate(summary.records)}
+    in_order = sorted(task.settings, key=lambda setting: places[setting.records[0]["run"]])
     cells: dict[str, dict[str, Any]] = {}
     for setting in in_order:
         mark = {"best": " ★", "tied": " ≈"}.get(setting.standing, "")

@@ -4,13 +4,14 @@ The report opens with it, and a sweep's closing screen is its short form. So it 
 """
 
 import math
-import statistics
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy.special import stdtrit
 
 from gensweep import store
@@ -82,7 +83,7 @@ class Setting:
         if len(values) == 1:
             own = self.ok[0]["scores"].get(f"{column}_se")
             return Mean(values[0], math.nan if own is None else own, 1)
-        return Mean(statistics.fmean(values), statistics.stdev(values) / math.sqrt(len(values)), len(values))
+        return Mean(float(np.mean(values)), float(np.std(values, ddof=1)) / math.sqrt(len(values)), len(values))
 
     def typical(self, monitor: store.Monitor) -> store.Record:
         """The median seed on validation rows, and the worse of two."""
@@ -188,16 +189,14 @@ class Summary:
         self.metrics = [column for column in dict.fromkeys(owned) if not column.startswith("val_")]
 
         grouped: dict[str, dict[str, Setting]] = {}
+        seen = Counter[str]()
         for record, task in zip(records, self._task_names(about_data), strict=True):
             values = {name: record["settings"].get(name) for name in self.swept}
             # Runs of one seed are never replicates of each other, whatever it is that sets them apart.
-            settings, seeds = grouped.setdefault(task, {}), [record["settings"].get(name) for name in REPLICATES]
-            key = str(values)
-            while key in settings and any(
-                seeds == [r["settings"].get(n) for n in REPLICATES] for r in settings[key].records
-            ):
-                key += "'"
-            settings.setdefault(key, Setting(values, [])).records.append(record)
+            seen[alike := str([task, values, *map(record["settings"].get, REPLICATES)])] += 1
+            grouped.setdefault(task, {}).setdefault(f"{values} {seen[alike]}", Setting(values, [])).records.append(
+                record
+            )
         listed = {name: list(own.values()) for name, own in grouped.items()}
         self.tasks = [Task(name, monitors[own[0].records[0]["data"]], own) for name, own in listed.items()]
 

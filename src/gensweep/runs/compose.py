@@ -65,8 +65,13 @@ def within(name: str, group: str) -> bool:
 
 
 @cache
+def within_any(name: str, groups: frozenset[str]) -> bool:
+    return any(within(name, group) for group in groups)
+
+
+@cache
 def _reached(names: frozenset[str], references: tuple[tuple[str, tuple[str, ...]], ...]) -> frozenset[str]:
-    more = {name for key, referred in references if any(within(key, n) for n in names) for name in referred}
+    more = {name for key, referred in references if within_any(key, names) for name in referred}
     return names if more <= names else _reached(names | more, references)
 
 

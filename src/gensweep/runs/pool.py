@@ -1,6 +1,7 @@
 """Stacks on this machine, in worker processes: a crash takes only one stack, and no wait for one is unbounded."""
 
 import os
+import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -152,7 +153,7 @@ class _Schedule:
         busy, deadline = [self.workers[slot] for slot in self.running], time.monotonic() + SAVING_SECONDS
         for worker in busy:
             worker.send(STOP)
-        while busy and time.monotonic() < deadline and len(self.work.stop.signals) < 2:
+        while busy and time.monotonic() < deadline and self.work.stop.signals.count(signal.SIGINT) < 2:
             wait([worker.process.sentinel for worker in busy], POLL_SECONDS)
             busy = [worker for worker in busy if worker.process.is_alive()]
 

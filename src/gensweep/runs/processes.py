@@ -5,10 +5,12 @@ elsewhere they are spawned. This module imports nothing heavy, so the server can
 """
 
 import multiprocessing
+import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
@@ -24,7 +26,9 @@ def warm_up() -> None:
         from multiprocessing import forkserver
 
         forkserver.set_forkserver_preload(["gensweep.runs.preload"])
-        forkserver.ensure_running()
+        # Else it would look in the working directory first, where a file may have a library's name.
+        with mock.patch.dict(os.environ, PYTHONSAFEPATH="1"):
+            forkserver.ensure_running()
 
 
 def start(target: Callable[..., None], *arguments: Any) -> tuple[Any, Any]:

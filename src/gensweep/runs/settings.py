@@ -13,7 +13,7 @@ from gensweep.data.dataset import Dataset
 from gensweep.data.scaling import SCALINGS
 from gensweep.errors import InputError, one_of, positive, require, whole
 from gensweep.metrics.kl import Estimator
-from gensweep.runs.compose import Job, flatten, within
+from gensweep.runs.compose import Job, flatten, within_any
 from gensweep.runs.model_config import model_config
 from gensweep.runs.start import Start, optimizer_classes
 from gensweep.store import Monitor
@@ -191,7 +191,7 @@ class Run:
         flat = dict(flatten(self.job.config)) | {"steps": self.steps, "scaling": self.scaling}
         roots = {key.partition(".")[0] for key in self.reads} | {"recipe", "setup"}
         shown = {
-            key: value if any(within(key, read) for read in self.reads) else None
+            key: value if within_any(key, self.reads) else None
             for key, value in flat.items()
             if key not in ABOUT_THE_SWEEP and ("._" not in key or key in self.job.overridden)
         }

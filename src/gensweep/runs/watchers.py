@@ -7,18 +7,22 @@ from pytorch_lightning import Callback
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 from gensweep.errors import InputError, require
+from gensweep.models.twins import accepted, in_our_package
 from gensweep.runs.settings import Run
 from gensweep.targets import instantiate
 
 
 def _made(run: Run, group: str, kind: type, **offered: Any) -> list[Any]:
-    try:
-        made = {name: instantiate(config, **offered) for name, config in run.job.config[group].items() if config}
-    except ModuleNotFoundError as error:  # As Lightning's loggers raise for the service's own package.
-        raise InputError(f"{group} needs a package that is not installed: {error}") from error
-    for name, one in made.items():
-        require(isinstance(one, kind), f"{group}.{name} is not a {kind.__name__} of pytorch_lightning.")
-    return list(made.values())
+    made = []
+    for name, config in run.job.config[group].items():
+        if config:
+            require("_target_" in config, f"{group}.{name} has no _target_.")
+            try:
+                made.append(instantiate(config | {"_target_": in_our_package(config["_target_"])}, **offered))
+            except ModuleNotFoundError as error:  # As Lightning's loggers raise for the service's own package.
+                raise InputError(f"{group}.{name} needs a package that is not installed: {error}") from error
+            require(isinstance(accepted(made[-1], kind), kind), f"{group}.{name} is not a Lightning {kind.__name__}.")
+    return made
 
 
 def callbacks_of(run: Run, folder: Path) -> list[Callback]:

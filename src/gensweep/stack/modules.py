@@ -99,9 +99,9 @@ def cost_of(module: nn.Module, call: Any, rows: int) -> Cost:
 class Described(Network):
     """A stack of none: what planning needs to know of a module, found by trying it."""
 
-    def __init__(self, module: nn.Module, stacking: Stacking, cost: Cost) -> None:
+    def __init__(self, module: nn.Module, stacking: Stacking, cost: Cost, bounds: tuple[float, float]) -> None:
         super().__init__()
-        self.stacking, self.cost = stacking, cost
+        self.stacking, self.cost, self.bounds = stacking, cost, bounds
         self.weights = nn.ParameterList(
             nn.Parameter(p.new_empty(0, *p.shape), p.requires_grad) for p in module.parameters()
         )
@@ -156,15 +156,41 @@ def network(config: Config, role: str, members: int, inputs: Shape, outputs: Sha
     if isinstance(kind := locate(config["_target_"]), type) and issubclass(kind, Network):
         return instantiate(config, given={"members": members}, **offered)
     make = partial(_module, config, role, inputs, offered)
+    for name in offered.keys() & config.keys():
+        given = tuple(config[name]) if isinstance(config[name], list) else config[name]
+        remedy = f"Set model.latent={given} instead." if name == "latent" else "Leave it out."
+        require(given == offered[name], f"{role}.{name} is {given}, but the model's is {offered[name]}. {remedy}")
     if members:
         return Modules([make(seed) for seed in initial_streams(members).seeds], inputs)
 
-    module, name, x = make(0), f"the {role} {config['_target_']}", torch.zeros(PROBE_ROWS, *inputs)
+    described = _described(make, name := f"the {role} {config['_target_']}", inputs, outputs)
+    squashed = role == "discriminator" and described.bounds == (0, 1)
+    require(not squashed, f"Remove the last sigmoid from {name}: the losses take raw scores, and would barely learn.")
+    return described
+
+
+def _described(make: Any, name: str, inputs: Shape, outputs: Shape) -> Described:
+    module, x = make(0), torch.linspace(-1, 1, PROBE_ROWS * math.prod(inputs)).view(PROBE_ROWS, *inputs)
     require(any(p.requires_grad for p in module.parameters()), f"There is no parameter to train in {name}.")
     with seeded(0):
-        y = module(x)
+        try:
+            y = module(x.clone().requires_grad_() + 0)
+        except RuntimeError as error:
+            error.add_note(
+                f"That is {name}, given a batch of shape {tuple(x.shape)}. model.latent sets the noise's size."
+            )
+            raise
         cost = cost_of(module, partial(module, x), PROBE_ROWS)
     found = tuple(y.shape) if isinstance(y, Tensor) else type(y).__name__
     fits = isinstance(y, Tensor) and y.shape[:1] == (PROBE_ROWS,) and y[0].numel() == math.prod(outputs)
     require(fits, f"For an input of shape {tuple(x.shape)}, {name} gives {found}, not {(PROBE_ROWS, *outputs)}.")
-    return Described(module, _stacking(name, make, inputs), cost)
+    return Described(module, _stacking(name, make, inputs), cost, _bounds(y))
+
+
+def _bounds(y: Tensor) -> tuple[float, float]:
+    """Those of the last operation that computed `y`, but for a change of shape."""
+    node: Any = y.grad_fn
+    while node and node.name().startswith(("View", "Reshape", "Squeeze", "Unsqueeze")):
+        node = node.next_functions[0][0]
+    last = node.name().partition("Backward")[0] if node else ""
+    return {"Tanh": (-1.0, 1.0), "Sigmoid": (0.0, 1.0)}.get(last, Network.bounds)
