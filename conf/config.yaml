@@ -39,7 +39,7 @@ ckpt_path: null  # A finished run, whose networks and optimizers this one starts
 
 metrics: {}  # Further scores, each a _target_.
 monitor:  # Runs are ranked by this score on validation rows.
-  metric: kl
+  metric: auto  # kl; for images, a Fréchet distance.
   mode: min
 callbacks: {}
 logger: {}

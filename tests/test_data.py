@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn.datasets import make_circles, make_moons
 
 import gensweep
+from gensweep import store
 from gensweep.data.axes import Axis
 from gensweep.data.batches import Rows, batches
 from gensweep.data.mnist import mnist
@@ -120,6 +121,8 @@ def test_image_runs_report_bits_and_digit_scores(train, tmp_path, digits):
     assert float(rows[1]["bits_per_dim"]) == pytest.approx(bits, rel=0.01)
     assert rows[0]["bits_per_dim"] == ""
     assert all(float(row["digit_frechet"]) > 0 and 1 <= float(row["digit_score"]) <= 10 for row in rows)
+    assert [monitor.metric for monitor in store.Sweep(tmp_path).monitors().values()] == ["digit_frechet"]
+    assert (rows[0]["kl_se"], rows[0]["diagnosis"].partition(":")[0]) == ("", "Samples stray from the data")
     gensweep.cli.main(["report", str(tmp_path)])
     assert "bits_per_dim" in (tmp_path / "report" / "image-scores.csv").read_text()
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from gensweep.data import synthetic
-from gensweep.metrics.diagnosis import Landscape, diagnose, out_of_reach
+from gensweep.metrics.diagnosis import Landscape, diagnose, diagnose_images, out_of_reach
 
 N = 2000
 MIXTURES = {
@@ -99,3 +99,20 @@ def test_data_beyond_a_tanh_are_out_of_reach(rng):
     normal = rng.normal(size=(N, 1))
     assert "outside the generator's range" in out_of_reach(normal - 200, (-1, 1))
     assert out_of_reach(np.tanh(normal), (-1, 1)) is None
+
+
+def test_images_are_diagnosed_by_their_variety_their_distance_and_their_classes(rng):
+    templates = rng.uniform(-1, 1, (10, 64))
+
+    def images(classes=10, noise=0.2):
+        return rng.normal(templates[rng.integers(classes, size=500)], noise)
+
+    def classes_of(rows):
+        return np.linalg.norm(rows[:, None] - templates, axis=2).argmin(axis=1)
+
+    data = images()
+    assert diagnose_images(data, images(), classes_of) is None
+    assert diagnose_images(data, images(1), classes_of).startswith("The samples have collapsed")
+    assert diagnose_images(data, images(noise=1), classes_of).startswith("Samples stray from the data")
+    assert diagnose_images(data, images(8), classes_of).endswith("shows 8, 9.")
+    assert diagnose_images(data, images(8)) is None

@@ -102,6 +102,18 @@ def test_the_standard_error_is_the_spread_over_fresh_draws(rng, monkeypatch, dim
     assert 0.75 < np.std([estimate.value for estimate in estimates]) / stated < 1.3
 
 
+@pytest.mark.parametrize("estimator", [Estimator(), THESIS])
+def test_the_curves_quick_estimate_is_of_the_same_value_even_where_that_is_far_from_the_truth(rng, estimator):
+    pairs = []
+    for narrow in rng.normal(0, 0.4, (20, estimator.samples_for(2000), 2)):  # The true KL is 3.4.
+        reference = Reference(rng.normal(size=(2000, 2)), estimator)
+        pairs.append(
+            [reference.quick(narrow[: reference.quick_samples]), reference.divergence(narrow, error=False).value]
+        )
+    quick, full = np.mean(pairs, axis=0)
+    assert quick == pytest.approx(full, rel=0.05)
+
+
 def test_no_error_is_stated_for_few_rows_or_many_columns(rng):
     for shape in ((30, 2), (200, 64)):
         estimate = kl_divergence(rng.normal(size=shape), rng.normal(size=shape))

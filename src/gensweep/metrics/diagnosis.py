@@ -3,7 +3,7 @@
 A sentence starts with the kind of fault, up to a colon. Reports group runs by that part.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import chdtrc
 
 from gensweep.metrics.clusters import modes_of
-from gensweep.metrics.kl import Frame
+from gensweep.metrics.kl import FAR, Frame
 from gensweep.metrics.neighbours import intrinsic_dimension, kth_distance, nearest
 
 DIVERGED = "Training went to NaN: lower lr.level."
@@ -207,6 +207,28 @@ class _Samples:
             return None
         ratio = np.median(gaps) / typical
         return f"The samples lie in lumps or strands: their gaps are {ratio:.2g} times those of as many rows."
+
+
+def diagnose_images(
+    data: np.ndarray, samples: np.ndarray, classes_of: Callable[[np.ndarray], np.ndarray] | None = None
+) -> str | None:
+    """Images are too far apart for modes to be found among them, so only gross faults and lost classes are named."""
+    data, samples = data[:1000], samples[:1000].astype(float).clip(-FAR, FAR)
+    variety = np.sqrt(samples.var(axis=0).sum() / data.var(axis=0).sum())
+    if variety < 0.5:
+        return f"The samples have collapsed: they differ from each other {variety:.0%} as much as real images do."
+    apart = np.median(kth_distance(samples, data, 1)) / np.median(kth_distance(data, data, 2))
+    if apart > 1.5:
+        return f"Samples stray from the data: they lie {apart:.2g} times as far from real images as those do."
+    if classes_of is None:
+        return None
+    real, drawn = classes_of(data), classes_of(samples)
+    lost = [
+        str(label)
+        for label in np.unique(real)
+        if np.mean(drawn == label) < np.mean(real == label) / 5 and _exceeds(real == label, drawn == label)
+    ]
+    return f"Modes are missing: under a fifth of the due share of samples shows {', '.join(lost)}." if lost else None
 
 
 def diagnose(data: np.ndarray, samples: np.ndarray, curve: Sequence[float] = ()) -> str | None:

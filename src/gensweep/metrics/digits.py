@@ -28,6 +28,17 @@ def classifier_score(probabilities: np.ndarray) -> float:
     return float(np.exp(rel_entr(probabilities, probabilities.mean(axis=0)).sum(axis=1).mean()))
 
 
+class PrincipalComponents:
+    """Features for images without labels: their coordinates along the training images' 64 leading components."""
+
+    def __init__(self, images: np.ndarray) -> None:
+        some = images[:1000].astype(float)
+        self.axes = np.linalg.svd(some - some.mean(axis=0), full_matrices=False)[2][:64].T
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return images @ self.axes
+
+
 class DigitClassifier(nn.Module):
     """Trained on first use, and then read from `cache`."""
 
@@ -62,7 +73,11 @@ class DigitClassifier(nn.Module):
             schedule.step()
 
     @torch.no_grad()
-    def read(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's 64 features and 10 class probabilities."""
-        features = torch.cat([self.features(some) for some in torch.as_tensor(images).float().split(500)])
-        return features.double().numpy(), self.classes(features).double().softmax(dim=1).numpy()
+    def features_of(self, images: np.ndarray) -> np.ndarray:
+        """64 for each image."""
+        return torch.cat([self.features(some) for some in torch.as_tensor(images).float().split(500)]).double().numpy()
+
+    @torch.no_grad()
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        """Of the 10 classes."""
+        return self.classes(torch.as_tensor(features).float()).double().softmax(dim=1).numpy()

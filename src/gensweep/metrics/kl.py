@@ -14,7 +14,7 @@ from gensweep.metrics.neighbours import balls, intrinsic_dimension, kth_distance
 MOST_SAMPLES_PER_ROW = 10
 FAR = 1e100
 """Samples are held within this, so that squared distances do not overflow."""
-HALVINGS = 32
+HALVINGS, QUICK_ROWS = 32, 500
 ERROR_FROM_ROWS, ERROR_UP_TO_COLUMNS = 40, 32
 """The range in which the standard error has been found to match the spread. Outside it there is none."""
 
@@ -127,10 +127,10 @@ class _View:
     def _log_rho(self, rows: np.ndarray) -> np.ndarray:
         return np.log(kth_distance(rows, rows, self.k + 1))
 
-    def mean(self, draws: list[np.ndarray], rank: int) -> float:
-        """Of the terms D log(ν / ρ), over rows and draws."""
-        log_nu = np.log([kth_distance(self.rows, samples, rank) for samples in draws])
-        return self.dimension * float(np.mean(log_nu - self.log_rho))
+    def mean(self, draws: list[np.ndarray], rank: int, every: int) -> float:
+        """Of the terms D log(ν / ρ), over the draws and one row in `every`."""
+        log_nu = np.log([kth_distance(self.rows[::every], samples, rank) for samples in draws])
+        return self.dimension * float(np.mean(log_nu - self.log_rho[::every]))
 
     @cached_property
     def halvings(self) -> tuple[np.ndarray, np.ndarray]:
@@ -198,11 +198,28 @@ class Reference:
             return [rows]
         return [rows, np.linalg.norm(rows, axis=1, keepdims=True)]
 
-    def divergence(self, *draws: ArrayLike, error: bool = True) -> Estimate:
-        """KL(data ‖ model), averaged over one or more equally large sets of the model's samples.
+    @property
+    def has_error(self) -> bool:
+        few = self.n < max(ERROR_FROM_ROWS, 2 * self.estimator.k + 2)
+        return not few and self.views[0].rows.shape[1] <= ERROR_UP_TO_COLUMNS
 
-        The first standard error that is asked for takes as long as some 16 estimates; later ones cost little.
-        """
+    def prepare_error(self) -> None:
+        """Do now what the first standard error would. It takes as long as some 16 estimates; later ones cost little."""
+        for view in self.views if self.has_error else ():
+            view.halvings  # noqa: B018
+
+    @property
+    def quick_samples(self) -> int:
+        """The fewest samples for `quick`: two in each of the full estimate's balls, whose size decides its bias."""
+        full = self.estimator.samples_for(self.n)
+        return min(full, math.ceil(2 * self.n / self.estimator.k)) if self.estimator.match_radii else full
+
+    def quick(self, samples: ArrayLike) -> float:
+        """A noisier estimate of the same value as `divergence`, at a fifth of the cost."""
+        return self.divergence(samples, error=False, every=max(1, self.n // QUICK_ROWS)).value
+
+    def divergence(self, *draws: ArrayLike, error: bool = True, every: int = 1) -> Estimate:
+        """KL(data ‖ model), averaged over one or more equally large sets of the model's samples."""
         sets, k, rng = [as_rows("samples", draw) for draw in draws], self.estimator.k, np.random.default_rng(1)
         m, columns = sets[0].shape
         require(columns == self.columns, f"The data have {self.columns} columns and the samples {columns}.")
@@ -217,10 +234,9 @@ class Reference:
         offset = math.log(m / (self.n - 1)) + float(digamma(k) - digamma(rank))
         seen = zip(*(self._coordinates(rows, rng) for rows in sets), strict=True)
         pairs = list(zip(self.views, map(list, seen), strict=True))
-        enough = min(self.n, m) >= max(ERROR_FROM_ROWS, 2 * k + 2, rank + 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            if not (error and enough and self.views[0].rows.shape[1] <= ERROR_UP_TO_COLUMNS):
-                return Estimate(max(view.mean(own, rank) for view, own in pairs) + offset, math.nan)
+            if not (error and every == 1 and self.has_error and m >= max(ERROR_FROM_ROWS, rank + 1)):
+                return Estimate(max(view.mean(own, rank, every) for view, own in pairs) + offset, math.nan)
             found = [view.mean_and_variance(own, rank) for view, own in pairs]
             variance = _variance_of_larger(*found) if len(found) == 2 else found[0][1]
         return Estimate(max(found)[0] + offset, math.sqrt(variance))

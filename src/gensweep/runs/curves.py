@@ -100,7 +100,8 @@ class Curves(_Periodic):
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if self._watched:
-            if any(getattr(callback, "monitor", None) == "val_kl" for callback in trainer.callbacks):  # type: ignore[attr-defined]
+            monitored = any(getattr(callback, "monitor", None) == "val_kl" for callback in trainer.callbacks)  # type: ignore[attr-defined]
+            if monitored or (self.checks and self.model.steps_done == self.steps):
                 self._kl = self._validation_kl()[0][0]
             if not math.isnan(self._kl):
                 module.log("val_kl", self._kl, batch_size=1)
@@ -120,10 +121,10 @@ class Curves(_Periodic):
             self._add({tag: values for tag, values in self.model.readings().items() if tag != "val_kl"})
         if self.is_due(block + 1, READING_POINTS):
             self.model.measure_gradients()
-        if self.is_due(block, self.checks):
-            check, last = (block + 1) * self.checks // self.blocks, block + 1 == self.blocks
+        if self.is_due(block, self.checks) and block + 1 < self.blocks:  # The last point is the run's `val_kl`.
+            check = (block + 1) * self.checks // self.blocks
             drawn = min(self.stack.pictures, self.checks)
-            self._check(draw=not last and check * drawn // self.checks > (check - 1) * drawn // self.checks)
+            self._check(draw=check * drawn // self.checks > (check - 1) * drawn // self.checks)
         if time.monotonic() - self._flushed > FLUSH_SECONDS:
             self.pass_to_logs()
             for log in self.logs.values():
@@ -133,12 +134,11 @@ class Curves(_Periodic):
     def _validation_kl(self) -> tuple[list[float], list[np.ndarray]]:
         """And the samples that it is of."""
         runs, data = self.stack.runs, [self.datasets[run.data] for run in self.stack.runs]
-        references = [prepared.curve_reference(runs[0].scoring) for prepared in data]
-        estimator = references[0].estimator
+        references = [prepared.reference("validation", runs[0].scoring) for prepared in data]
         with self.model.evaluating():
-            drawn = self.model.sampler.sample(self.model.streams("curve"), estimator.samples_for(estimator.rows))
+            drawn = self.model.sampler.sample(self.model.streams("curve"), max(r.quick_samples for r in references))
         samples = [prepared.units(runs[0].scaling).decode(z) for prepared, z in zip(data, drawn.numpy(), strict=True)]
-        return [r.divergence(x, error=False).value for r, x in zip(references, samples, strict=True)], samples
+        return [r.quick(x[: r.quick_samples]) for r, x in zip(references, samples, strict=True)], samples
 
     def _check(self, draw: bool) -> None:
         values, samples = self._validation_kl()

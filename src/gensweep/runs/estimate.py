@@ -10,7 +10,7 @@ from gensweep.runs.loaders import VALIDATION_ROWS, Blocks
 from gensweep.runs.machine import arithmetic, gpus
 from gensweep.runs.members import Snapshot
 from gensweep.runs.plan import Stack
-from gensweep.runs.prepared import CURVE_ROWS, PreparedData
+from gensweep.runs.prepared import PreparedData
 from gensweep.runs.training import Preparation
 
 SECONDS_IN_ALL = 2.0
@@ -51,7 +51,7 @@ def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) 
         scoring.score(replace(run, scoring=replace(run.scoring, redraws=1)), prepared, trained, stack.shape.parameters)
     except FloatingPointError:
         return step, FILES_SECONDS
-    checks = min(run.machine.checks + 1, run.steps // stack.shape.block) * CURVE_ROWS / (2 * run.scoring.rows)
+    checks = min(run.machine.checks + 1, run.steps // stack.shape.block) / 10  # Each is a fifth of one of two KLs.
     best = (
         model.keep_best
         * min(BEST_CHECKS, run.steps / stack.shape.block)

@@ -1,5 +1,6 @@
 """From trained weights to a run's folder, and scoring a stored run again."""
 
+import math
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,7 @@ from gensweep.runs.users_metrics import measure
 from gensweep.targets import targets_in
 from gensweep.trained import Trained, load
 
-CHARTED = ("val_kl", "kl", "mdl", "log_likelihood")
+CHARTED = ("val_kl", "kl", "mdl", "log_likelihood", "digit_frechet", "pixel_frechet")
 
 
 def _write_config(folder: Path, config: Mapping[str, Any]) -> None:
@@ -57,6 +58,8 @@ def _score(
     if BUILT_IN_SCORES in parts:
         measured, samples = scoring.score(run, prepared, model, scores["parameters"])
         scores.update(measured)
+        if points := record["curves"].get(KL_CURVE):
+            points[-1] = points[-1][0], measured["val_kl"]
         curve = [np.nan if value is None else value for _, value in record["curves"].get(KL_CURVE, [])]
         record["diagnosis"] = scoring.diagnosis(run, prepared, model.sampler.bounds, measured, samples, curve)
         record["built_in"], scored[BUILT_IN_SCORES] = list(measured), run.scored[BUILT_IN_SCORES]
@@ -88,7 +91,8 @@ def _score(
 
 def _charted(record: store.Record) -> dict[str, float]:
     names = [*CHARTED, *(column for columns in record["metrics"].values() for column in columns)]
-    return {f"score/{name}": record["scores"][name] for name in names if record["scores"].get(name) is not None}
+    tags = {f"score/{name}": name for name in names} | ({KL_CURVE: "val_kl"} if KL_CURVE in record["curves"] else {})
+    return {tag: record["scores"][name] for tag, name in tags.items() if record["scores"].get(name) is not None}
 
 
 def score_again(sweep: store.Sweep, run: Run, prepared: PreparedData) -> None:
@@ -179,6 +183,8 @@ class Finishing(Callback):
             "notes": list(self.notes),
             "warnings": self._warnings(run),
         }
+        if (points := record["curves"].get(KL_CURVE)) and points[-1][0] < self.model.steps_done:
+            points.append((self.model.steps_done, math.nan))  # Scoring fills it in.
         try:
             if self.curves.diverged[member]:
                 raise FloatingPointError

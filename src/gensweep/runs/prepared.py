@@ -1,7 +1,6 @@
 """A dataset with all that its runs share, worked out once."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,15 +9,13 @@ import numpy as np
 from gensweep.data.dataset import Dataset
 from gensweep.data.units import Units
 from gensweep.files import cache_folder, fingerprint
-from gensweep.metrics.digits import DigitClassifier
+from gensweep.metrics.diagnosis import Landscape
+from gensweep.metrics.digits import DigitClassifier, PrincipalComponents
 from gensweep.metrics.fit import p_values
 from gensweep.metrics.kl import Reference, kl_floor
 from gensweep.runs.settings import Run, Scoring
 
 T = TypeVar("T")
-
-CURVE_ROWS = 400
-"""Validation rows behind the KL curve. The closing `val_kl` uses them all."""
 
 
 class PreparedData:
@@ -50,8 +47,8 @@ class PreparedData:
             lambda: Reference(rows[redraw % parts :: parts], scoring),
         )
 
-    def curve_reference(self, scoring: Scoring) -> Reference:
-        return self.reference("validation", replace(scoring, rows=max(scoring.k + 1, min(scoring.rows, CURVE_ROWS))))
+    def landscape(self) -> Landscape:
+        return self.once("landscape", lambda: Landscape(self.dataset.validation))
 
     def floor(self, scoring: Scoring) -> float:
         return self.once(
@@ -67,13 +64,25 @@ class PreparedData:
         cache = cache_folder() / f"digit-classifier-{dataset.fingerprint}.safetensors"
         return self.once("classifier", lambda: DigitClassifier(dataset.train, labels, image, cache))
 
+    def image_features(self) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, np.ndarray]:
+        """The map from images to the features that they are compared by, and those of validation and test images."""
+
+        def make() -> Any:
+            classifier = self.classifier()
+            features = classifier.features_of if classifier else PrincipalComponents(self.dataset.train)
+            return features, features(self.dataset.validation), features(self.dataset.test)
+
+        return self.once("image features", make)
+
     def prepare(self, run: Run) -> None:
         """Do the shared work now, before the workers would each do it."""
         self.units(run.scaling)
         self.floor(run.scoring)
-        self.curve_reference(run.scoring)
-        for split in ("validation", "test"):
-            self.reference(split, run.scoring)
-        self.classifier()
+        self.reference("validation", run.scoring)
+        self.reference("test", run.scoring).prepare_error()
+        if self.dataset.image:
+            self.image_features()
+        else:
+            self.landscape()
         if self.dataset.law is not None:
             self.once("null laws", lambda: p_values(np.linspace(0, 1, 1000), self.dataset.law))

@@ -3,6 +3,7 @@
 import itertools
 import math
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from gensweep.data.dataset import Dataset
 from gensweep.data.scaling import Logit, Pixels
 from gensweep.metrics import description_length
-from gensweep.metrics.diagnosis import diagnose, out_of_reach
+from gensweep.metrics.diagnosis import diagnose_images, out_of_reach
 from gensweep.metrics.digits import classifier_score, frechet_distance
 from gensweep.metrics.fit import LEVEL, TESTS, p_values
 from gensweep.runs.prepared import PreparedData
@@ -21,9 +22,9 @@ from gensweep.trained import Trained
 Scores = dict[str, Any]
 
 FIT_SIZES, FIT_REPEATS = (1000, 500, 2000, 4000), 5
-POOR_KL = 0.25
+POOR_KL = 0.1
 IMAGES = 2000
-RANKABLE = ("kl", "mdl", "log_likelihood", "bits_per_dim", "logit_log_likelihood", "digit_frechet")
+RANKABLE = ("kl", "mdl", "log_likelihood", "bits_per_dim", "logit_log_likelihood", "digit_frechet", "pixel_frechet")
 """The built-in scores that have a twin on validation rows."""
 
 
@@ -33,14 +34,14 @@ def _kl_and_mdl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarr
     scores: Scores = {}
     for prefix, split in (("val_", "validation"), ("", "test")):
         n = scoring.samples_for(len(getattr(dataset, split)))
-        estimates = [
-            prepared.reference(split, scoring, k).divergence(draw(n), error=not prefix) for k in range(scoring.redraws)
-        ]
-        kl = float(np.mean([estimate.value for estimate in estimates]))
+        # Redraws that share their rows share much of their noise. Only those on other rows are independent.
+        redraws = Counter(prepared.reference(split, scoring, k) for k in range(scoring.redraws))
+        estimates = [rows.divergence(*(draw(n) for _ in range(k)), error=not prefix) for rows, k in redraws.items()]
+        shares = np.array([*redraws.values()]) / scoring.redraws
+        kl = float(shares @ [estimate.value for estimate in estimates])
         error = max(abs(kl), floor) if scoring.floored else abs(kl)
         scores |= {f"{prefix}kl": kl, f"{prefix}mdl": description_length(error, len(dataset.test), run.dim, parameters)}
-    # Redraws share their test rows, so they do not shrink the standard error as independent ones would.
-    return scores | {"kl_se": float(np.mean([estimate.standard_error for estimate in estimates])), "kl_floor": floor}
+    return scores | {"kl_se": math.hypot(*shares * [e.standard_error for e in estimates]), "kl_floor": floor}
 
 
 def _tests_of_fit(dataset: Dataset, draw: Callable[[int], np.ndarray], seed: int) -> Scores:
@@ -60,19 +61,15 @@ def _tests_of_fit(dataset: Dataset, draw: Callable[[int], np.ndarray], seed: int
     return scores
 
 
-def _digit_scores(prepared: PreparedData, samples: np.ndarray) -> Scores:
-    if (classifier := prepared.classifier()) is None:
-        return {}
-    features, probabilities = classifier.read(samples)
-    real = prepared.once(
-        "features", lambda: [classifier.read(r)[0] for r in (prepared.dataset.validation, prepared.dataset.test)]
-    )
-    return {
-        "val_digit_frechet": frechet_distance(real[0], features),
-        "digit_frechet": frechet_distance(real[1], features),
-        "digit_score": classifier_score(probabilities),
-        "rarest_digit": float(np.bincount(probabilities.argmax(axis=1), minlength=10).min() / len(samples)),
-    }
+def _image_scores(prepared: PreparedData, samples: np.ndarray) -> Scores:
+    (features_of, validation, test), classifier = prepared.image_features(), prepared.classifier()
+    features, name = features_of(samples), "digit_frechet" if classifier else "pixel_frechet"
+    scores = {f"val_{name}": frechet_distance(validation, features), name: frechet_distance(test, features)}
+    if classifier is None:
+        return scores
+    probabilities = classifier.probabilities(features)
+    rarest = np.bincount(probabilities.argmax(axis=1), minlength=10).min() / len(samples)
+    return scores | {"digit_score": classifier_score(probabilities), "rarest_digit": float(rarest)}
 
 
 def _likelihood(model: Trained, dataset: Dataset, rows: np.ndarray) -> Scores:
@@ -113,7 +110,7 @@ def score(run: Run, prepared: PreparedData, model: Trained, parameters: int) -> 
     if dataset.law is not None:
         scores |= _tests_of_fit(dataset, draw, run.seed)
     if dataset.image:
-        scores |= _digit_scores(prepared, draw(IMAGES))
+        scores |= _image_scores(prepared, draw(IMAGES))
     return scores, drawn[0]
 
 
@@ -132,12 +129,16 @@ def diagnosis(
     samples: np.ndarray,
     curve: Sequence[float],
 ) -> str | None:
-    """A run has failed if a test of fit rejects it or, without a known law, if its KL is clearly above zero."""
+    """A run fits badly if a test of fit rejects it or, without a known law, if its KL is clearly above zero."""
     dataset = prepared.dataset
+    if dataset.image:  # KL cannot tell, so every run is looked at.
+        digits = prepared.classifier()
+        classes_of = digits and (lambda images: digits.probabilities(digits.features_of(images)).argmax(axis=1))
+        return unreachable(prepared, run.scaling, bounds) or diagnose_images(dataset.validation, samples, classes_of)
     if dataset.law is not None:
-        failed = any(scores.get(f"accepts_{test}", 1) <= 0.5 for test in TESTS)
-    else:  # Nearest neighbours say little about images.
-        failed = not dataset.image and not abs(scores["val_kl"]) <= max(POOR_KL, 2 * scores["kl_floor"])
-    if not failed:
+        poor = any(scores.get(f"accepts_{test}", 1) <= 0.5 for test in TESTS)
+    else:
+        poor = not abs(scores["val_kl"]) <= max(POOR_KL, 2 * scores["kl_floor"])
+    if not poor:
         return None
-    return unreachable(prepared, run.scaling, bounds) or diagnose(dataset.validation[:1000], samples, curve)
+    return unreachable(prepared, run.scaling, bounds) or prepared.landscape().diagnose(samples, curve)

@@ -243,6 +243,12 @@ def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
     return kind(**values)
 
 
+def _monitor(asked: Monitor, dataset: Dataset) -> Monitor:
+    """Between images, nearest neighbours favour a blur, so KL does not rank them unless it is asked to."""
+    images = "pixel_frechet" if dataset.labels is None else "digit_frechet"
+    return replace(asked, metric=images if dataset.image else "kl") if asked.metric == "auto" else asked
+
+
 def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
     """With all that scoring needs, and nothing of its training."""
     config = job.config
@@ -260,7 +266,7 @@ def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
         scaling=scaling,
         seed=config["seed"],
         scoring=_section(Scoring, "score", config["score"]),
-        monitor=_section(Monitor, "monitor", config["monitor"]),
+        monitor=_monitor(_section(Monitor, "monitor", config["monitor"]), dataset),
         machine=_section(Machine, "trainer", config["trainer"]),
     )
 
