@@ -19,7 +19,7 @@ from gensweep.models.flow_matching.model import FlowMatching
 from gensweep.models.flow_matching.network import VelocityField
 from gensweep.models.gan import GAN
 from gensweep.models.gmm.model import GMM
-from gensweep.models.objectives import LeastSquares, Logistic, Wasserstein
+from gensweep.models.objectives import Hinge, LeastSquares, Logistic, Relativistic, Wasserstein
 from gensweep.models.realnvp.model import RealNVP
 from gensweep.models.spline.model import Spline
 from gensweep.networks.mlp import WIDTHS
@@ -37,6 +37,7 @@ def gan(who, size=1, objective=Logistic, hidden=None, **more):
         name: {"_target_": f"gensweep.networks.mlp.{name.title()}", "hidden": hidden or widths, **layers}
         for name, widths in zip(("generator", "discriminator"), WIDTHS[size - 1], strict=True)
     }
+    networks["generator"]["skip"] = more.pop("skip", False)
     optimizers = {"generator_optimizer": Adam, "discriminator_optimizer": Adam}
     with Streams(who.seeds, "weights").initialising():
         return GAN(who, objective(), **(networks | optimizers | more))
@@ -123,6 +124,10 @@ LOSSES = {
         lambda fake: F.mse_loss(fake, torch.ones_like(fake)) / 2,
     ),
     Wasserstein: (lambda real, fake: fake.mean() - real.mean(), lambda fake: -fake.mean()),
+    Hinge: (
+        lambda real, fake: sum(F.margin_ranking_loss(x, 0 * x, y + 0 * x, 1) for x, y in ((real, 1), (fake, -1))),
+        lambda fake: -fake.mean(),
+    ),
 }
 
 
@@ -131,6 +136,7 @@ LOSSES = {
     [
         (Logistic, {}),
         (LeastSquares, {}),
+        (Hinge, {}),
         (Wasserstein, {"weight_clip": 0.2, "critic_steps": 5}),
         (Wasserstein, {"gradient_penalty": 10, "critic_steps": 2, "activation": "tanh"}),
     ],
@@ -184,16 +190,12 @@ def test_the_slope_penalty_is_the_mean_squared_gradient_in_any_precision(precisi
 
 
 def test_a_relativistic_objective_sees_both_scores_in_the_generators_loss():
-    class Relativistic(Logistic):
-        def generator(self, real, fake):
-            return F.softplus(real - fake)
-
     model = gan(members(), objective=Relativistic).double()
     real, fake = (Streams([seed], "x").normal(2, 9).double() for seed in (1, 2))
     plain = as_sequential(model.discriminator.network.mlp, 0)
-    torch.testing.assert_close(
-        model.generator_loss(real, fake)[0], F.softplus(plain(real[0].T) - plain(fake[0].T)).mean()
-    )
+    lead = plain(real[0].T) - plain(fake[0].T)
+    torch.testing.assert_close(model.discriminator_loss(real, fake)[0], -F.logsigmoid(lead).mean())
+    torch.testing.assert_close(model.generator_loss(real, fake)[0], -F.logsigmoid(-lead).mean())
 
 
 def matching(who, **more):
@@ -202,7 +204,10 @@ def matching(who, **more):
 
 
 TUNED = {"schedule": "cosine", "average": 0.2, "clip": 1}
+MIXED = {"components": 7, "entropy_bonus": 1, "skip": True, "fourier_features": 2, "instance_noise": 1}
 FAMILIES = [
+    partial(gan, **MIXED, **TUNED),
+    partial(gan, objective=Relativistic, r1=1, r2=1, pack=2, **MIXED),
     partial(gan, instance_noise=1, slope_penalty=1, dropout=0.3, **TUNED),
     partial(gan, noise="uniform", **TUNED),
     partial(flow, **TUNED),
@@ -259,15 +264,17 @@ def test_realnvps_kernel_gives_autograds_loss_and_gradient(dim, width, couplings
 @given(
     dim=st.integers(1, 7),
     hidden=st.lists(st.integers(1, 13), min_size=1, max_size=3),
-    objective=st.sampled_from([Logistic, Wasserstein, LeastSquares]),
+    objective=st.sampled_from([Logistic, Wasserstein, LeastSquares, Hinge]),
     activation=st.sampled_from(list(ACTIVATIONS)),
     batch=st.sampled_from([1, 15, 64, 256, 321]),
     scale=st.sampled_from([1, 30]),
+    mixed=st.booleans(),
 )
-def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective, activation, batch, scale):
+def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective, activation, batch, scale, mixed):
     def one_step(dtype):
         settings = {"hidden": hidden, "activation": activation, "gain": 2, "objective": objective}
         settings |= {"generator_optimizer": SGD, "discriminator_optimizer": SGD}
+        settings |= {"components": 3, "entropy_bonus": 1, "fourier_features": 1, "pack": 2} if mixed else {}
         model = with_kernels(lambda n=2: gan(members(dim, range(n), [(0.1, 0.1 / scale**2)] * n), **settings).to(dtype))
         optimizers = model.stacked_optimizers.values()
         before = [optimizer.weights.clone() for optimizer in optimizers]

@@ -4,5 +4,6 @@ hidden: ${oc.select:model.generator}
 mirrored: ${oc.select:model.mirrored}
 activation: ${oc.select:model.activation}
 output: ${oc.select:model.output}
+skip: ${oc.select:model.skip}
 gain: ${oc.select:model.gain}
 dropout: ${oc.select:model.dropout}

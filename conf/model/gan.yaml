@@ -11,6 +11,9 @@ model:
   discriminator_optimizer: ${oc.select:discriminator_optimizer,${optimizer}}
   schedule: ${recipe.schedule}
   noise: normal
+  pack: 1
+  r1: 0
+  r2: 0
   gradient_penalty: 0
   weight_clip: 0
   clip: null

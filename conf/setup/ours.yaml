@@ -1,5 +1,3 @@
 # @package _global_
-# The default recipe, with a size and a length that are enough for one column.
+# The default recipe, under a name for reports.
 label: ours
-size: 3
-steps: 9000

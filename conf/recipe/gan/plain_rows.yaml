@@ -3,6 +3,10 @@ size: 4
 steps: 45000
 model:
   latent: half
+  components: 0
+  entropy_bonus: 0
+  skip: false
+  fourier_features: 0
   activation: leaky_relu
   gain: 1
   centred_noise: false

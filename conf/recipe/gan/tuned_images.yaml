@@ -4,6 +4,10 @@ steps: 6000
 betas: [0.0, 0.9]
 model:
   latent: auto
+  components: 0
+  entropy_bonus: 0
+  skip: false
+  fourier_features: 0
   activation: silu
   gain: 3
   centred_noise: true

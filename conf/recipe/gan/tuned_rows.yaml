@@ -1,9 +1,13 @@
 # @package _global_
-size: 4
-steps: 45000
-betas: [0.0, 0.9]
+size: 3
+steps: 9000
+betas: [0.0, 0.99]
 model:
   latent: auto
+  components: auto
+  entropy_bonus: 1
+  skip: true
+  fourier_features: auto
   activation: leaky_relu
   gain: 2
   centred_noise: true

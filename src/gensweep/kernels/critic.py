@@ -1,6 +1,6 @@
 """A discriminator's scores, loss and gradients in one Numba kernel. `models/objectives.py` has the reference."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from gensweep.kernels.simd import LANES, TILE, if_above, load, splat, store, tot
 from gensweep.stack.mlp import MLP
 from gensweep.stack.optimizers import Optimizer
 
-GAMES = LOGISTIC, WASSERSTEIN, LEAST_SQUARES = range(3)
+GAMES = LOGISTIC, WASSERSTEIN, LEAST_SQUARES, HINGE = range(4)
 _3D, _FLAT = float32[:, :, :], float32[::1]
 
 
@@ -40,6 +40,8 @@ def _loss_and_slope(score: Vec, game: int, sign: float) -> Vec:
         miss = score - (1 - sign) / 2
         return 0.5 * miss * miss, miss
     x = score * sign
+    if game == HINGE:
+        return if_above(x, -1.0, x + 1.0, 0.0), if_above(x, -1.0, sign, 0.0)
     small = exp(if_above(x, 0.0, x * -1.0, x))
     u = small / (2.0 + small)  # log(1 + small) = 2 atanh u
     v = u * u
@@ -90,29 +92,33 @@ def _kernel(
 class Critic:
     """Each member's mean losses in one of the games, with their gradients. Rows are (members, dim, batch)."""
 
-    def __init__(self, network: MLP, game: int) -> None:
+    def __init__(self, network: MLP, game: int, generator_penalty: Callable[[], Tensor | float]) -> None:
+        self.generator_penalty = generator_penalty
         self.network, self.game, self.weights = network, game, as_array(network.weights)
 
-    def _add(self, x: Tensor, sign: int, dx: Floats, gradient: Floats, losses: Tensor) -> None:
+    def _add(self, game: int, x: Tensor, sign: int, dx: Floats, gradient: Floats, losses: Tensor) -> None:
         plan = plan_for(x, len(self.weights), self.network.widths, self.network.activation)
         arrays = as_array(x), self.weights, dx, gradient, losses.numpy()
         scratch = plan.values, plan.deltas, shares_of(x.shape[2])
-        _kernel(*arrays, self.game, np.float32(sign), *plan.network, *scratch, plan.pitch)
+        _kernel(*arrays, game, np.float32(sign), *plan.network, *scratch, plan.pitch)
 
     def discriminator_loss(self, optimizer: Optimizer, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
         losses, gradient = real.new_zeros(len(real)), torch.zeros_like(optimizer.weights)
         for rows, sign in ((real, -1), (fake, 1)):
-            self._add(rows, sign, UNWANTED, gradient.numpy()[:, None], losses)
+            self._add(self.game, rows, sign, UNWANTED, gradient.numpy()[:, None], losses)
         optimizer.unreached.clear()
         return losses, gradient
 
     def generator_loss(self, optimizer: Optimizer, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
         losses, dx = fake.new_zeros(len(fake)), torch.empty_like(fake, memory_format=torch.contiguous_format)
-        self._add(fake, -1, dx.numpy(), UNWANTED, losses)
-        return losses, optimizer.gradient(fake, dx)
+        self._add(WASSERSTEIN if self.game == HINGE else self.game, fake, -1, dx.numpy(), UNWANTED, losses)
+        penalty = self.generator_penalty()
+        if not isinstance(penalty, Tensor):
+            return losses + penalty, optimizer.gradient(fake, dx)
+        return losses + penalty, optimizer.gradient([fake, penalty], [dx, torch.ones_like(penalty)])
 
 
 def gradients(model: Any, game: int, losses: Collection[str]) -> dict[str, Any]:
     """For a GAN's `gradients`, once it has its optimizers."""
-    critic = Critic(model.discriminator.network.mlp, game)
+    critic = Critic(model.discriminator.network.mlp, game, model.generator_penalty)
     return {name: getattr(critic, name) for name in losses}

@@ -1,4 +1,4 @@
-"""A generative adversarial network (Goodfellow et al. 2014). WGAN and LSGAN are other objectives on this module."""
+"""A generative adversarial network (Goodfellow et al. 2014). Its variants are other objectives on this module."""
 
 import inspect
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gensweep.errors import require, whole
+from gensweep.errors import require, whole, within
 from gensweep.models.base import MakeOptimizer, Members, Model
 from gensweep.models.objectives import Objective
 from gensweep.models.regularisers import Regularisers
+from gensweep.networks import mlp
 from gensweep.samplers.discriminator import Discriminator
 from gensweep.samplers.generator import Generator
 from gensweep.stack.optimizers import Optimizer, stacked
@@ -21,6 +22,9 @@ class GAN(Model):
     Args:
         generator, discriminator: The networks' configs. Any `nn.Module` will do.
         latent: The noise's dimension; `half` of the data's, or `auto`.
+        components: Of the learned mixture that the noise is drawn from; 0 for none.
+        entropy_bonus: The weight of the term that keeps those components wide.
+        fourier_features, pack: The octaves that the discriminator reads of each row, and the rows it judges at once.
         critic_steps: The discriminator learns from every batch, and the generator from one in this many.
         settings: Those of `Regularisers` and of `Model`.
     """
@@ -28,16 +32,8 @@ class GAN(Model):
     trained_with = Model.trained_with | {"lr.ratio"}
     injected = ("generator", "discriminator")
     network_settings = frozenset(
-        {
-            "generator",
-            "discriminator",
-            "mirrored",
-            "activation",
-            "discriminator_activation",
-            "output",
-            "gain",
-            "dropout",
-        }
+        {"generator", "discriminator", "mirrored", "activation", "discriminator_activation"}
+        | {"output", "skip", "gain", "dropout"}
     )
     dequantises = False
     sampler: Generator
@@ -46,13 +42,17 @@ class GAN(Model):
         generators_turn = (self.steps_done + 1) % self.critic_steps == 0
         with torch.set_grad_enabled(generators_turn):
             fake = self.generator.draw(self.random, real.shape[-1])
-            real, fake = self.regularisers.with_instance_noise(real, fake, self.progress, self.random)
+            real, fake = self.as_seen(real), self.as_seen(fake)
 
         losses = {"discriminator": self.minimise("discriminator", self.discriminator_loss, real, fake.detach())}
         self.regularisers.clip_weights(self.stacked_optimizers["discriminator"].weights)
         if generators_turn:
             losses["generator"] = self.minimise("generator", self.generator_loss, real, fake)
         return losses
+
+    def as_seen(self, rows: Tensor) -> Tensor:
+        """What the discriminator reads: the rows with instance noise, their Fourier features, and in packs."""
+        return self.discriminator.inputs(*self.regularisers.with_instance_noise(rows, self.progress, self.random))
 
     def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         scores = self.discriminator.both(real, fake, self.random)
@@ -61,8 +61,14 @@ class GAN(Model):
 
     def generator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         if self.relativistic:
-            return self.objective.generator(*self.discriminator.both(real, fake, self.random)).mean(dim=-1)
-        return self.objective.generator(self.discriminator(fake, self.random)).mean(dim=-1)
+            scores = self.discriminator.both(real, fake, self.random)
+        else:
+            scores = [self.discriminator.score(fake, self.random)]
+        return self.objective.generator(*scores).mean(dim=-1) + self.generator_penalty()
+
+    def generator_penalty(self) -> Tensor | float:
+        mixture = self.generator.mixture
+        return self.entropy_bonus * mixture.narrowness(self.progress) if mixture else 0.0
 
     def __init__(
         self,
@@ -75,6 +81,10 @@ class GAN(Model):
         latent: int | str = "half",
         noise: str = "normal",
         centred_noise: bool = False,
+        components: int | str = 0,
+        entropy_bonus: float = 0,
+        fourier_features: int | str = 0,
+        pack: int = 1,
         critic_steps: int = 1,
         **settings: Any,
     ) -> None:
@@ -82,13 +92,18 @@ class GAN(Model):
         super().__init__(members, **settings)
         require(not self.keep_best, "model.keep_best needs a loss on validation rows, and a GAN has none.")
         whole("model.critic_steps", critic_steps)
+        within("model.entropy_bonus", entropy_bonus, 0)
+        self.entropy_bonus = entropy_bonus
+        self.ema_rate = min(1, self.ema_rate * critic_steps)  # The average moves only when the generator does.
         self.objective, self.regularisers, self.critic_steps = objective, regularisers, critic_steps
         self.relativistic = len(inspect.signature(objective.generator).parameters) > 1
         self.makers = {"generator": generator_optimizer, "discriminator": discriminator_optimizer}
         count, dim = len(members), members.dim
         inputs: Any = {"half": max(1, dim // 2), "auto": min(128, 2 * dim + 2)}.get(str(latent), latent)
-        self.sampler = Generator(count, dim, generator, members.shape, inputs, noise, centred_noise)
-        self.discriminator = Discriminator(count, dim, discriminator, members.shape, inputs)
+        mixed: Any = mlp.components_for(generator) if components == "auto" else components
+        octaves: Any = mlp.octaves_for(discriminator, dim) if fourier_features == "auto" else fourier_features
+        self.sampler = Generator(count, dim, generator, members.shape, inputs, noise, centred_noise, mixed)
+        self.discriminator = Discriminator(count, dim, discriminator, members.shape, inputs, octaves, pack)
 
     @property
     def generator(self) -> Generator:

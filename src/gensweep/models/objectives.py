@@ -43,3 +43,26 @@ class LeastSquares:
 
     def generator(self, fake: Tensor) -> Tensor:
         return (fake - 1).square() / 2
+
+
+class Hinge:
+    """The discriminator is a support vector machine with a margin of 1 (Lim and Ye 2017)."""
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return (1 - real).relu() + (1 + fake).relu()
+
+    def generator(self, fake: Tensor) -> Tensor:
+        return -fake
+
+
+class Relativistic:
+    """Each player wants its row to outscore the one that it is paired with (Jolicoeur-Martineau 2019).
+
+    With both zero-centred gradient penalties, this is R3GAN (Huang, Gokaslan, Kuleshov and Tompkin 2024).
+    """
+
+    def discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return softplus(fake - real)
+
+    def generator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return softplus(real - fake)

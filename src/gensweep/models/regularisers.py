@@ -17,23 +17,27 @@ NUDGE = 1e-3
 
 
 def input_gradient(discriminator: Discriminator, x: Tensor, random: Streams) -> Tensor:
-    """∇D at each row, exactly, and itself differentiable."""
+    """∇D at each of its inputs, exactly, and itself differentiable."""
     x = x.detach().requires_grad_()
-    return torch.autograd.grad(discriminator(x, random).sum(), x, create_graph=True)[0]
+    return torch.autograd.grad(discriminator.score(x, random).sum(), x, create_graph=True)[0]
 
 
 @dataclass(frozen=True)
 class Regularisers:
-    """
+    """Gradients are those with respect to what the discriminator's network reads: rows, their features, or packs.
+
     Attributes:
         instance_noise: The sd of noise on all that the discriminator sees, at the start (Sønderby et al. 2017).
-        slope_penalty: The weight of the zero-centred gradient penalty E ‖∇D‖², on real and generated rows (Mescheder,
-            Geiger and Nowozin 2018).
+        r1, r2: γ of the zero-centred gradient penalties γ/2 E ‖∇D‖², on real and on generated rows (Mescheder, Geiger
+            and Nowozin 2018).
+        slope_penalty: The weight of E ‖∇D‖² on both, by a finite difference: quicker than r1 and r2, but noisy.
         gradient_penalty: The weight of E (‖∇D‖ - 1)² between them (Gulrajani et al. 2017).
         weight_clip: A bound on each of the discriminator's weights (Arjovsky, Chintala and Bottou 2017).
     """
 
     instance_noise: float = 0
+    r1: float = 0
+    r2: float = 0
     slope_penalty: float = 0
     gradient_penalty: float = 0
     weight_clip: float = 0
@@ -47,31 +51,30 @@ class Regularisers:
         """Removes its own from `settings`."""
         return cls(**{field.name: settings.pop(field.name) for field in fields(cls) if field.name in settings})
 
-    def with_instance_noise(self, real: Tensor, fake: Tensor, progress: float, random: Streams) -> Sequence[Tensor]:
-        """Early noise lets the generator see distant modes. It fades geometrically, to a thousandth.
+    def with_instance_noise(self, x: Tensor, progress: float, random: Streams) -> tuple[Tensor, Tensor | None]:
+        """The rows, and each one's sd of noise. Early noise lets the generator see distant modes.
 
-        Half of the rows lag behind, at any earlier level. Without them, sharp modes drift to the wrong weights.
+        It fades geometrically, to a thousandth. Half of the rows lag behind, at any earlier level. Without them, sharp
+        modes drift to the wrong weights.
         """
-
-        def noisy(x: Tensor) -> Tensor:
-            faded = progress * (2 * random.uniform(1, x.shape[-1])).clamp(max=1)
-            return x.addcmul(random.normal(*x.shape[1:]), faded.mul(math.log(1e-3)).exp(), value=self.instance_noise)
-
-        return (noisy(real), noisy(fake)) if self.instance_noise else (real, fake)
+        if not self.instance_noise:
+            return x, None
+        faded = progress * (2 * random.uniform(1, x.shape[-1])).clamp(max=1)
+        sd = faded.mul_(math.log(1e-3)).exp_().mul_(self.instance_noise)
+        return x.addcmul(random.normal(*x.shape[1:]), sd), sd
 
     def clip_weights(self, weights: Tensor) -> None:
         if self.weight_clip:
             weights.clamp_(-self.weight_clip, self.weight_clip)
-
-    @property
-    def penalises(self) -> bool:
-        return bool(self.slope_penalty or self.gradient_penalty)
 
     def penalty(
         self, discriminator: Discriminator, real: Tensor, fake: Tensor, scores: Sequence[Tensor], random: Streams
     ) -> Tensor | float:
         """For each member. `scores` are those of `real` and of `fake`."""
         total: Tensor | float = 0.0
+        for gamma, x in ((self.r1, real), (self.r2, fake)):
+            if gamma:
+                total += gamma / 2 * input_gradient(discriminator, x, random).square().sum(dim=1).mean(dim=-1)
         if self.slope_penalty:
             total += self.slope_penalty * _mean_squared_gradient(discriminator, real, fake, scores, random)
         if self.gradient_penalty:
@@ -93,5 +96,5 @@ def _mean_squared_gradient(
         gradients = torch.cat([input_gradient(discriminator, x, random) for x in (real, fake)], dim=-1)
         return gradients.square().sum(dim=1).mean(dim=-1)
     both = torch.cat([real, fake], dim=-1)
-    nudged = discriminator(both.add(random.normal(*both.shape[1:]), alpha=NUDGE), random)
+    nudged = discriminator.score(both.add(random.normal(*both.shape[1:]), alpha=NUDGE), random)
     return (nudged - torch.cat(list(scores), dim=-1)).square().mean(dim=-1) / NUDGE**2

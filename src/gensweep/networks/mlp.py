@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor
+from torch.nn import functional as F
 
-from gensweep.errors import none_left, one_of, require, within
+from gensweep.errors import none_left, one_of, require, whole, within
 from gensweep.stack.mlp import MLP
 from gensweep.stack.network import Network
 from gensweep.stack.streams import Streams
+from gensweep.targets import Config, locate
 
 WIDTHS = (
     ([7, 13], [11, 29]),
@@ -28,11 +30,17 @@ WIDTHS = (
 """The generator's and the discriminator's, for each size."""
 
 
+def _check_widths(hidden: Any) -> None:
+    require(isinstance(hidden, list | tuple), f"A network's widths are {hidden!r}, not a list like [32,32].")
+    for width in hidden:
+        whole("A layer's width", width)
+
+
 class Perceptron(Network):
     """
     Args:
         hidden: The hidden widths. With `mirrored`, [7, 13] stands for [7, 13, 7].
-        gain: The factor on the hidden layers' initial weights.
+        gain, last_gain: The factors on the initial weights of the hidden layers and of the last.
     """
 
     pure = True
@@ -47,14 +55,16 @@ class Perceptron(Network):
         activation: str = "leaky_relu",
         gain: float = 1,
         dropout: float = 0,
+        last_gain: float = 1,
         **unknown: Any,
     ) -> None:
         super().__init__()
         none_left(type(self).__name__.lower(), unknown)
-        require(isinstance(hidden, list | tuple), f"A network's widths are {hidden!r}, not a list like [32,32].")
+        _check_widths(hidden)
         within("model.dropout", dropout, 0, 1)
         widths = [*hidden, *hidden[-2::-1]] if mirrored else hidden
-        self.mlp, self.dropout = MLP(members, [inputs, *widths, outputs], activation, gain=gain), dropout
+        self.mlp = MLP(members, [inputs, *widths, outputs], activation, gain=gain, last_gain=last_gain)
+        self.dropout = dropout
 
     def _drop(self, random: Streams, h: Tensor) -> Tensor:
         return h * ((random.uniform(*h.shape[1:]) >= self.dropout) / (1 - self.dropout))
@@ -67,20 +77,27 @@ class Generator(Perceptron):
     """
     Args:
         output: The last activation; `auto` is tanh for images and linear otherwise.
+        skip: Add the noise's first coordinates to the layers' output, which then starts at zero.
     """
 
     ladder = tuple({"hidden": widths} for widths, _ in WIDTHS)
 
-    def __init__(self, members: int, latent: int, shape: Sequence[int], output: str = "auto", **layers: Any) -> None:
-        super().__init__(members, latent, math.prod(shape), **layers)
+    def __init__(
+        self, members: int, latent: int, shape: Sequence[int], output: str = "auto", skip: bool = False, **layers: Any
+    ) -> None:
+        one_of("model.skip", skip, (True, False))
+        super().__init__(members, latent, math.prod(shape), last_gain=0 if skip else 1, **layers)
+        self.skip = skip
         one_of("model.output", output, ("auto", "linear", "tanh"))
         self.tanh = output == "tanh" or (output == "auto" and len(shape) > 1)
         if self.tanh:
             self.bounds = (-1.0, 1.0)
 
     def forward(self, x: Tensor, random: Streams) -> Tensor:
-        x = super().forward(x, random)
-        return x.tanh() if self.tanh else x
+        y = super().forward(x, random)
+        if self.skip:
+            y = y + F.pad(x, (0, 0, 0, y.shape[1] - x.shape[1]))
+        return y.tanh() if self.tanh else y
 
 
 class Discriminator(Perceptron):
@@ -88,3 +105,17 @@ class Discriminator(Perceptron):
 
     def __init__(self, members: int, shape: Sequence[int], **layers: Any) -> None:
         super().__init__(members, math.prod(shape), 1, **layers)
+
+
+def components_for(generator: Config) -> int:
+    """`model.components=auto`: 64 at sizes 1-2, 128 at 3-4, and then 1,024. A user's module gets plain noise."""
+    if locate(generator["_target_"]) is not Generator:
+        return 0
+    _check_widths(generator["hidden"])
+    widest = max(generator["hidden"], default=0)
+    return 64 if widest < 20 else 128 if widest < 60 else 1024
+
+
+def octaves_for(discriminator: Config, dim: int) -> int:
+    """`model.fourier_features=auto`. A user's module reads the rows themselves."""
+    return 6 if locate(discriminator["_target_"]) is Discriminator and dim <= 16 else 0

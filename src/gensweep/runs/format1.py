@@ -41,7 +41,7 @@ def _models(run: Run) -> Iterator[dict[str, Any]]:
         yield model
         return
     generator, discriminator = model.pop("generator"), model.pop("discriminator")
-    newer = [value for key, value in model.items() if key not in GAN_SETTINGS]
+    newer = [value for key, value in model.items() if key not in GAN_SETTINGS and (key, value) != ("pack", 1)]
     for network in (generator, discriminator):
         newer += [value for key, value in network.items() if key not in ("_target_", "hidden", *MLP_SETTINGS)]
     if not any(newer) and all(n["_target_"].startswith("gensweep.networks.mlp.") for n in (generator, discriminator)):

@@ -1,28 +1,95 @@
 """A GAN's discriminator, around the network that it is handed."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
+from gensweep.errors import require, whole
 from gensweep.samplers.base import Stored
 from gensweep.stack import modules
 from gensweep.stack.streams import Streams
 from gensweep.targets import Config
 
+MOST_OCTAVES = 16
+"""Finer waves would be lost in float32's rounding."""
+
+
+def fourier_features(x: Tensor, octaves: int, noise: Tensor | None) -> Tensor:
+    """x, then the sines and the cosines of 2x, 4x, ... (Tancik et al. 2020). A perceptron is slow to learn detail.
+
+    A wave of frequency f is damped by exp(-f² σ² / 2) in a row with instance noise of sd σ. That is all of it that
+    survives the noise on average, so the discriminator looks no closer than the noise lets it see.
+
+    Args:
+        x: (members, dim, batch)
+        noise: σ, (members, 1, batch)
+    """
+    frequencies, phases = _waves(octaves, x.dtype, x.device)
+    waves = phases.addcmul(x.unsqueeze(1), frequencies).sin()
+    if noise is not None:
+        waves = waves * (noise.unsqueeze(1) * frequencies).square_().mul_(-0.5).clamp_(min=-30).exp_()
+    return torch.cat([x, waves.flatten(1, 2)], dim=1)
+
+
+@cache
+def _waves(octaves: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A cosine is a sine that is a quarter of a turn ahead."""
+    waves = [(2 ** (octave + 1), phase) for phase in (0, math.pi / 2) for octave in range(octaves)]
+    return torch.tensor(waves, dtype=dtype, device=device).T[..., None, None]
+
+
+def packed(x: Tensor, pack: int) -> Tensor:
+    """(members, dim, batch) -> (members, pack × dim, batch / pack). The first rows fill up the last pack."""
+    batch = x.shape[-1]
+    if batch % pack:
+        x = x[..., torch.arange(batch + -batch % pack) % batch]
+    return x.unflatten(-1, (pack, -1)).transpose(1, 2).flatten(1, 2)
+
 
 class Discriminator(Stored):
-    def __init__(self, members: int, dim: int, network: Config, shape: Sequence[int], latent: int) -> None:
-        super().__init__(members, dim, network=network, shape=list(shape), latent=latent)
-        shape = tuple(shape)
+    """
+    Args:
+        octaves: Of Fourier features.
+        pack: The rows that it judges at once, which shows it a lack of variety (PacGAN, Lin et al. 2018).
+    """
+
+    def __init__(
+        self,
+        members: int,
+        dim: int,
+        network: Config,
+        shape: Sequence[int],
+        latent: int,
+        octaves: int = 0,
+        pack: int = 1,
+    ) -> None:
+        super().__init__(members, dim, network=network, shape=list(shape), latent=latent, octaves=octaves, pack=pack)
+        whole("model.fourier_features", octaves, 0)
+        require(octaves <= MOST_OCTAVES, f"model.fourier_features is {octaves}; the limit is {MOST_OCTAVES} octaves.")
+        whole("model.pack", pack)
+        self.octaves, self.pack = octaves, pack
+        shape = (shape[0] * (1 + 2 * octaves) * pack, *shape[1:])
         self.network = modules.network(network, "discriminator", members, shape, (1,), latent=latent, shape=shape)
 
-    def forward(self, x: Tensor, random: Streams) -> Tensor:
-        """Raw scores, higher for rows that look real: (members, dim, batch) -> (members, batch)."""
-        return self.network(x, random).flatten(1)
+    def inputs(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+        """What the network reads of rows (members, dim, batch) that carry instance noise of this sd."""
+        if self.octaves:
+            x = fourier_features(x, self.octaves, noise)
+        return packed(x, self.pack) if self.pack > 1 else x
+
+    def score(self, inputs: Tensor, random: Streams) -> Tensor:
+        """Raw scores (members, batch), higher for `inputs` that look real."""
+        return self.network(inputs, random).flatten(1)
 
     def both(self, real: Tensor, fake: Tensor, random: Streams) -> Sequence[Tensor]:
         """The scores of each. They go through as one batch only if that changes nothing, as BatchNorm would."""
         if self.network.pure:
-            return self(torch.cat([real, fake], dim=-1), random).chunk(2, dim=-1)
-        return self(real, random), self(fake, random)
+            return self.score(torch.cat([real, fake], dim=-1), random).chunk(2, dim=-1)
+        return self.score(real, random), self.score(fake, random)
+
+    def forward(self, x: Tensor, random: Streams) -> Tensor:
+        """The score of each row, in a pack of its own copies: (members, dim, batch) -> (members, batch)."""
+        return self.score(self.inputs(x.tile(self.pack)), random)

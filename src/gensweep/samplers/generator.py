@@ -6,26 +6,41 @@ from torch import Tensor
 
 from gensweep.errors import one_of, whole
 from gensweep.samplers.base import Sampler
+from gensweep.samplers.noise import LearnedMixture
 from gensweep.stack import modules
 from gensweep.stack.streams import Streams
 from gensweep.targets import Config
 
 
 class Generator(Sampler):
-    """x = G(z), with z from N(0, 1) or U(0, 1). With `centred`, G first standardises uniform noise."""
+    """x = G(z), with z from N(0, 1) or U(0, 1). With `centred`, G first standardises uniform noise.
+
+    With `components`, z passes through a learned mixture of that many on its way to the network.
+    """
 
     def __init__(
-        self, members: int, dim: int, network: Config, shape: Sequence[int], latent: int, noise: str, centred: bool
+        self,
+        members: int,
+        dim: int,
+        network: Config,
+        shape: Sequence[int],
+        latent: int,
+        noise: str,
+        centred: bool,
+        components: int = 0,
     ) -> None:
-        super().__init__(members, dim, network=network, shape=list(shape), latent=latent, noise=noise, centred=centred)
+        own = {"latent": latent, "noise": noise, "centred": centred, "components": components}
+        super().__init__(members, dim, network=network, shape=list(shape), **own)
+        whole("model.components", components, 0)
         whole("model.latent", latent)
         one_of("model.noise", noise, ("normal", "uniform"))
         self.latent, self.noise, self.centred, shape = latent, noise, centred, tuple(shape)
         self.network = modules.network(network, "generator", members, (latent,), shape, latent=latent, shape=shape)
+        self.mixture = LearnedMixture(members, components, latent, dim) if components else None
         self.bounds = self.network.bounds
 
     def draw(self, random: Streams, n: int) -> Tensor:
         z = random.normal(self.latent, n) if self.noise == "normal" else random.uniform(self.latent, n)
         if self.centred and self.noise == "uniform":
             z = (z - 0.5) * 12**0.5
-        return self.network(z, random)
+        return self.network(self.mixture(z, random) if self.mixture else z, random)

@@ -52,8 +52,8 @@ class Optimizer(torch.optim.Optimizer):
     def _parts(self, flat: Tensor) -> Sequence[Tensor]:
         return flat[:, : sum(self.sizes)].split(self.sizes, dim=1)
 
-    def gradient(self, losses: Tensor, upstream: Tensor | None = None) -> Tensor:
-        """Of each member's loss, in the shape of `weights`. With `upstream`, of Σ losses × upstream."""
+    def gradient(self, losses: Any, upstream: Any = None) -> Tensor:
+        """Of each member's loss, in the shape of `weights`. With `upstream`, of Σ losses × upstream, or of lists."""
         # Summed, not averaged: each member's gradient must not depend on the stack's size.
         upstream = torch.ones_like(losses) if upstream is None else upstream
         parts: Any = torch.autograd.grad(losses, self.parameters, upstream, allow_unused=True)

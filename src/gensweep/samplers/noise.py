@@ -1,0 +1,47 @@
+"""A generator's noise as a mixture that is learned with it (Gurumurthy, Sarvadevabhatla and Babu 2017)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from gensweep.stack.streams import Streams, initial_streams
+
+MEAN_RATE, WIDTH_RATE = 20, 40
+"""Parameters are stored divided by these, so Adam moves them that much faster: a component has the data to cross."""
+FREE_FROM = 0.4
+"""The progress by which instance noise has faded enough for the modes to show."""
+
+
+class LearnedMixture(nn.Module):
+    """z = μₖ + σₖ ε, with k drawn evenly.
+
+    A network maps connected noise to a connected set, so it has to bridge the gaps between modes. Components need not.
+
+    Attributes:
+        spacing: About how far apart the components start, which is also their first width.
+    """
+
+    def __init__(self, members: int, components: int, latent: int, dim: int) -> None:
+        super().__init__()
+        self.spacing = components ** (-1 / max(2, dim))
+        self.means = nn.Parameter(initial_streams(members).normal(latent, components) / MEAN_RATE)
+        self.log_widths = nn.Parameter(torch.full(self.means.shape, math.log(self.spacing) / WIDTH_RATE))
+
+    def forward(self, noise: Tensor, random: Streams) -> Tensor:
+        """(members, latent, n) -> (members, latent, n)"""
+        components = self.means.shape[-1]
+        k = (random.uniform(1, noise.shape[-1]) * components).long().clamp_(max=components - 1).expand_as(noise)
+        return (
+            (WIDTH_RATE * self.log_widths.gather(2, k)).exp().mul(noise).add(self.means.gather(2, k), alpha=MEAN_RATE)
+        )
+
+    def narrowness(self, progress: float) -> Tensor:
+        """Each member's mean over k of KL(N(0, σₖ²) ‖ N(0, s²)), divided by their number: many need less width.
+
+        A component climbs to a peak of the discriminator, and there it gains by shrinking. Left alone, each mode ends
+        as a few lumps. With this in the loss, a component is as wide as the discriminator lets it be. s is 1, but at
+        first `spacing`: a component that grows while the modes are hidden ends astride two of them.
+        """
+        excess = WIDTH_RATE * self.log_widths - math.log(self.spacing if progress < FREE_FROM else 1)
+        return ((2 * excess).expm1() / 2 - excess).sum(dim=1).mean(dim=-1) / excess.shape[-1]
