@@ -53,9 +53,8 @@ def _check(target: str, function: Any, positional: list[Any], arguments: Config,
     except ValueError:
         return
     if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-        for name in arguments:
-            known = signature.parameters
-            require(name in known, f"{target} has no setting {name!r}.{nearest(name, known)}")
+        for name in (name for name in arguments if name not in signature.parameters):
+            raise InputError(f"{target} has no setting {name!r}.{nearest(name, signature.parameters)}")
     try:
         (signature.bind if whole else signature.bind_partial)(*positional, **arguments)
     except TypeError as error:

@@ -239,7 +239,8 @@ def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
     )
     known = [f"{name}.{field.name}" for field in fields(kind)]
     for key in (f"{name}.{key}" for key in values):
-        require(key in known, f"Nothing reads the setting {key}.{nearest(key, known)}")
+        if key not in known:
+            raise InputError(f"Nothing reads the setting {key}.{nearest(key, known)}")
     return kind(**values)
 
 
