@@ -57,7 +57,7 @@ def test_a_scaling_inverts_and_knows_its_slope(name, df, scale):
 @given(st.lists(st.integers(-500, 500), min_size=2, unique=True), st.integers(0, 4))
 def test_a_columns_own_values_are_left_alone_by_its_rounding(ticks, decimals):
     values = np.round(np.array(ticks) / 10**decimals, decimals)
-    column = Axis.fit("x", values, values, nominal=False)
+    column = Axis.fit("x", values, values)
     np.testing.assert_array_equal(column.snap(values + 0.3 * column.step), values)
 
 

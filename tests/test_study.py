@@ -14,6 +14,7 @@ from gensweep.cli import main
 from gensweep.data.table import table
 from gensweep.study import judging, verdict
 from gensweep.study.comparison import compare_rows
+from gensweep.study.entrants import Entrant
 from gensweep.study.race import Candidate
 
 AWKWARD = {"kind": "<script>alert(1)</script>", "price": "=1+1", "cups": "$x_{$ [/b]"}
@@ -61,7 +62,7 @@ def test_compare_reads_our_samples_and_prints_json(study, capsys):
 
 def test_one_gaussian_gets_one_gaussian(tmp_path, rng):
     rows = rng.multivariate_normal([0, 5, -3], [[1, 0.5, 0], [0.5, 2, 0.3], [0, 0.3, 1]], 2000)
-    found = gensweep.select(rows, tmp_path, budget=25, workers=2)
+    found = gensweep.select(rows, tmp_path, models=["gmm", "trees"], workers=2)
     assert (found.model, found.size, found.verdict) == ("gmm", 1, "indistinguishable")
     assert np.asarray(found.sample(10)).shape == (10, 3)
 
@@ -177,7 +178,7 @@ def test_a_poor_best_model_is_called_poor(shop):
     dataset = table(shop)
     samples = dataset.train * [1, 0, 1, 1, 1] + [0, 3, 0, 0, 0]
     found = judging.scores(dataset, lambda n: np.resize(samples, (n, 5)))
-    pick = Candidate("gmm", 1, 1, "run", {"parameters": 20}, None, judging.Judgement(found["placements"]))
+    pick = Candidate(Entrant("gmm"), 1, None, "run", {"parameters": 20}, 0, judging.Judgement(found["placements"]))
     headline = verdict.summary(pick, compare_rows(dataset.test, samples, dataset.schema))
     assert headline[0].startswith("A poor fit")
     assert "the difference is large" in headline[1]

@@ -1,6 +1,7 @@
 _target_: gensweep.data.table.table
 path: null
 seed: 0  # Of the split.
+refit: false  # Train on the validation rows too, as `select` does with its pick.
 # Only needed where a file is ambiguous: see docs/tables.md.
 sheet: null
 columns: null
@@ -17,3 +18,4 @@ header: null
 encoding: utf-8
 day_first: null
 min_count: 5
+drop_rules: []

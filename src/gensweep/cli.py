@@ -29,7 +29,11 @@ def _sample(args: argparse.Namespace) -> None:
         not (args.output and model.was_trained_on(args.output)),
         f"{args.output} is the table that the model was trained on. Choose another file.",
     )
-    write_rows(args.output, model.pieces(args.n, args.seed), model.units.schema, args.n)
+    for pair in args.given:
+        require("=" in pair, f"--given takes COLUMN=VALUE, not {pair!r}.")
+    given = dict(pair.split("=", 1) for pair in args.given)
+    require(len(given) == len(args.given), "--given names a column twice.")
+    write_rows(args.output, model.pieces(args.n, args.seed, given), model.units.schema, args.n)
     if args.output:
         print(f"Wrote {args.n:,} rows to {args.output}.")
 
@@ -73,6 +77,8 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help=".csv, .tsv, .parquet, .xlsx or .npy (default: CSV on stdout)"
     )
     sample.add_argument("--seed", type=int, default=0)
+    about = "fix these columns of a table; the others follow"
+    sample.add_argument("--given", nargs="+", action="extend", default=[], metavar="COLUMN=VALUE", help=about)
     sample.set_defaults(action=_sample)
 
     add_commands(commands)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -47,20 +47,54 @@ class Trained:
         self.settings: dict[str, Any] = record["settings"] if record else {}
         self.scores: dict[str, Any] = record["scores"] if record else {}
 
-    def _piece(self, n: int, seed: int, number: int) -> np.ndarray:
-        random = Streams([seed], "sample", number, like=next(self.sampler.parameters()))
+    def _draw(self, n: int, random: Streams) -> np.ndarray:
         rows = self.units.decode(self.sampler.sample(random, n)[0].numpy())
         if not np.isfinite(rows).all():
             raise FloatingPointError("The model's samples are not finite. Train it with a lower lr.level.")
         return rows
 
-    def pieces(self, n: int, seed: int = 0) -> Iterator[np.ndarray]:
+    def _streams(self, seed: int, number: int) -> Streams:
+        return Streams([seed], "sample", number, like=next(self.sampler.parameters()))
+
+    def _piece(self, n: int, seed: int, number: int) -> np.ndarray:
+        """The few rows that cannot be repaired to keep a table's rules are drawn again."""
+        random, schema = self._streams(seed, number), self.units.schema
+        rows = self._draw(n, random)
+        if not (schema and schema.rules):
+            return rows
+        rows, drawn = rows[schema.is_valid(rows)], n
+        while len(rows) < n:
+            if drawn > 10_000 and len(rows) < drawn / 100:
+                raise FloatingPointError("Nearly all the model's samples break the table's rules. Train it further.")
+            more = self._draw(min(max(n, 1000), 20 + 2 * (n - len(rows)) * drawn // (len(rows) + 1)), random)
+            rows, drawn = np.vstack([rows, more[schema.is_valid(more)]]), drawn + len(more)
+        return rows[:n]
+
+    def _conditional(self, n: int, seed: int, size: int, given: Mapping[str, Any]) -> Iterator[np.ndarray]:
+        from gensweep.data.given import conditional_pieces, fixed_values
+
+        if not (schema := self.units.schema):
+            raise InputError("Columns can be fixed only in a model that was trained on a table.")
+        weighted: Any = getattr(self.sampler, "weighted", None)
+        fixed = fixed_values(schema, given)
+
+        def draw(number: int) -> tuple[np.ndarray, np.ndarray | None]:
+            random = self._streams(seed, number)
+            return weighted(random, size, fixed) if weighted else (self._draw(size, random), None)
+
+        return conditional_pieces(schema, given, draw, n, seed)
+
+    def pieces(self, n: int, seed: int = 0, given: Mapping[str, Any] | None = None) -> Iterator[np.ndarray]:
         """`rows`, in arrays of bounded size."""
         whole("n", n)
         whole("seed", seed, 0)
         size = max(1, CELLS_AT_ONCE // self.sampler.dim)
+        if given:
+            yield from self._conditional(n, seed, min(size, 2**14), given)
+            return
         asked = [(min(size, n - done), seed, number) for number, done in enumerate(range(0, n, size))]
-        if n * sum(p.numel() for p in self.sampler.parameters()) < FUSE_FROM or not fuse(self.sampler):
+        large = n * sum(p.numel() for p in self.sampler.parameters()) >= FUSE_FROM
+        if not (len(asked) > 1 if self.sampler.threaded else large and fuse(self.sampler)):
             yield from itertools.starmap(self._piece, asked)
             return
         threads = torch.get_num_threads()
@@ -69,13 +103,17 @@ class Trained:
                 yield from pool.map(lambda piece: self._piece(*piece), asked[first : first + threads])
         torch.set_num_threads(threads)
 
-    def rows(self, n: int, seed: int = 0) -> np.ndarray:
+    def rows(self, n: int, seed: int = 0, given: Mapping[str, Any] | None = None) -> np.ndarray:
         """Samples in the form of a dataset's splits: categories as codes, and no constant columns."""
-        return np.concatenate(list(self.pieces(n, seed)))
+        return np.concatenate(list(self.pieces(n, seed, given)))
 
-    def sample(self, n: int, seed: int = 0) -> np.ndarray | pd.DataFrame:
-        """n rows in the data's own units: a DataFrame if it was trained on a table, else an (n, D) array."""
-        return self.units.present(self.rows(n, seed))
+    def sample(self, n: int, seed: int = 0, given: Mapping[str, Any] | None = None) -> np.ndarray | pd.DataFrame:
+        """n rows in the data's own units: a DataFrame if it was trained on a table, else an (n, D) array.
+
+        Args:
+            given: Cells to fix, by column name. The other columns follow their conditional law.
+        """
+        return self.units.present(self.rows(n, seed, given))
 
     def was_trained_on(self, path: Path) -> bool:
         """Whether `path` is the data's file, or a copy of it."""

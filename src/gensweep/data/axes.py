@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+LEVEL = "level"
 DIGITS = 9
 """An axis that needs more significant digits than this counts as unrounded."""
 
@@ -42,7 +43,7 @@ class Axis:
     Attributes:
         step: The spacing of rounded values, which lie at `low` + k × `step`; 0 if they are unrounded.
         decimals: The digits after the point, for rounded values.
-        nominal: The values are codes of levels, 0, 1, ...
+        unit: "number", "day", "time of day" and so on; `LEVEL` for the codes 0, 1, ... of a category.
         missing: The value that stands for a missing one, if there are any. It lies below `low`, so that a model
             learns it as it would any other spike.
         constant: The only value, if there is just one. Models then do not see the axis.
@@ -54,17 +55,18 @@ class Axis:
     high: float
     step: float = 0.0
     decimals: int = 0
-    nominal: bool = False
+    unit: str = "number"
     missing: float | None = None
     constant: float | None = None
     min_count: int = 1
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray, train: np.ndarray, nominal: bool, min_count: int = 1) -> Axis:
+    def fit(cls, name: str, values: np.ndarray, train: np.ndarray, unit: str = "number", min_count: int = 1) -> Axis:
         """Precision and levels are those of all `values`, and bounds those of `train`. NaN is a missing value."""
         known, seen = values[np.isfinite(values)], train[np.isfinite(train)]
         if not len(known):
-            return cls(name, 0, 0, 1, 0, nominal, -1, None if np.isinf(values).any() else -1)
+            return cls(name, 0, 0, 1, 0, unit, -1, None if np.isinf(values).any() else -1)
+        nominal = unit == LEVEL
         step, decimals = (1.0, 0) if nominal else precision(known)
         if nominal:
             low, high = 0.0, float(known.max())
@@ -73,10 +75,14 @@ class Axis:
             low, high = (round(bound, decimals) if step else bound for bound in sorted((low, high)))
         else:
             low = high = float(f"{known.mean():.1g}")
-        axis = cls(name, low, high, step, decimals, nominal, min_count=1 if nominal else min_count)
+        axis = cls(name, low, high, step, decimals, unit, min_count=1 if nominal else min_count)
         if np.isnan(values).any():
             return replace(axis, missing=low - axis.margin)
         return replace(axis, constant=low) if low == high and not np.isinf(values).any() else axis
+
+    @property
+    def nominal(self) -> bool:
+        return self.unit == LEVEL
 
     @property
     def margin(self) -> float:

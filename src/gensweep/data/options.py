@@ -27,6 +27,7 @@ class Options:
     encoding: str = "utf-8"
     day_first: bool | None = None
     min_count: int = 5
+    drop_rules: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         one_of("decimal", self.decimal, (None, ".", ","))
@@ -37,7 +38,7 @@ class Options:
         whole("min_count", self.min_count)
         if self.skip is not None:
             whole("skip", self.skip, 0)
-        for name in ("columns", "exclude", "categories", "numbers", "identifiers", "missing"):
+        for name in ("columns", "exclude", "categories", "numbers", "identifiers", "missing", "drop_rules"):
             value = getattr(self, name)
             if value is not None:
                 object.__setattr__(self, name, [str(v) for v in ([value] if np.isscalar(value) else value)])

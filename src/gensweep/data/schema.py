@@ -16,10 +16,11 @@ import pandas as pd
 import pyarrow as pa
 
 from gensweep.data import dtypes
-from gensweep.data.axes import Axis
+from gensweep.data.axes import LEVEL, Axis
 from gensweep.data.columns import KINDS, Category, Column, Number
 from gensweep.data.missing import is_missing
 from gensweep.data.numbers import TEXT, Notation
+from gensweep.data.rules import Rule, restore_rule
 from gensweep.errors import InputError, require
 
 RANKED_CELLS = 2_000_000
@@ -52,10 +53,12 @@ class Schema:
     """
     Attributes:
         axes: Those of all the columns, in their order.
+        rules: Those that samples must keep, in the order in which rows are repaired.
     """
 
     columns: Sequence[Column]
     axes: Sequence[Axis]
+    rules: Sequence[Rule] = ()
 
     @classmethod
     def fit(
@@ -65,15 +68,15 @@ class Schema:
 
         A category is one axis of a model. With similar levels side by side, it is a smoother one.
         """
-        ordered = [own[:, 0] for c, own in zip(columns, values, strict=True) if not c.parts[c.name]]
+        ordered = [own[:, 0] for c, own in zip(columns, values, strict=True) if c.parts[c.name] != LEVEL]
         scores = _main_direction(ordered * (len(ordered) < len(columns)), train, len(values[0]))
         columns, values = zip(*(c.arranged(own, scores) for c, own in zip(columns, values, strict=True)), strict=True)
         axes = []
         for column, own in zip(columns, values, strict=True):
-            for place, (name, nominal) in enumerate(column.parts.items()):
+            for place, (name, unit) in enumerate(column.parts.items()):
                 part = np.where(np.isfinite(own[:, place]), own[:, place], np.nan) if place else own[:, 0]
                 whole = np.nan_to_num(part[~np.isnan(part)]) if place else part  # Gaps show on the first axis alone.
-                axes.append(Axis.fit(name, whole if len(whole) else np.zeros(1), part[train], nominal, min_count))
+                axes.append(Axis.fit(name, whole if len(whole) else np.zeros(1), part[train], unit, min_count))
         return cls(columns, axes), np.hstack(values)
 
     @cached_property
@@ -136,6 +139,21 @@ class Schema:
         for place, axis in enumerate(self.modelled):
             rows[:, place] = axis.snap(rows[:, place])
         return rows
+
+    def repair(self, rows: np.ndarray) -> np.ndarray:
+        """Make snapped rows keep the rules, in place, as far as that can be done."""
+        rng = np.random.default_rng(0)
+        for rule in [*self.rules] * 2:  # One repair can undo another.
+            rule.repair(rows, rng)
+        return rows
+
+    def is_valid(self, rows: np.ndarray) -> np.ndarray:
+        """Which rows keep every rule, with totals that lie within their bounds."""
+        valid = np.ones(len(rows), bool)
+        for rule in self.rules:
+            axis, own = rule.axes[-1], rows[:, rule.places[-1]]
+            valid &= ~rule.broken(rows) & (axis.is_missing(own) | (own.clip(axis.low, axis.high) == own))
+        return valid
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """The inverse of `rows`."""
@@ -206,13 +224,15 @@ class Schema:
     def stored(self) -> dict[str, Any]:
         """As JSON."""
         columns = [{"kind": column.kind, **asdict(column)} for column in self.columns]
-        return {"columns": columns, "axes": [asdict(axis) for axis in self.axes]}
+        rules = [rule.stored() for rule in self.rules]
+        return {"columns": columns, "axes": [asdict(axis) for axis in self.axes], "rules": rules}
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Schema:
         """The inverse of `stored`."""
         columns = [KINDS[c["kind"]](**{key: c[key] for key in c if key != "kind"}) for c in stored["columns"]]
-        return cls(columns, [Axis(**axis) for axis in stored["axes"]])
+        plain = cls(columns, [Axis(**axis) for axis in stored["axes"]])
+        return cls(columns, plain.axes, [restore_rule(rule, plain.modelled) for rule in stored["rules"]])
 
     @classmethod
     def of_format1(cls, stored: Sequence[Mapping[str, Any]]) -> Schema:
@@ -221,6 +241,7 @@ class Schema:
         for old in stored:
             name, kind, levels = old["name"], old["kind"], old["levels"]
             columns.append(Category(name=name, levels=levels) if levels else Number(name=name, whole=kind == "integer"))
-            bounds = (old[key] for key in ("low", "high", "step", "decimals"))
-            axes.append(Axis(name, *bounds, nominal=bool(levels), constant=0 if kind == "constant" else None))  # type: ignore[misc]
+            bounds = {key: old[key] for key in ("low", "high", "step", "decimals")}
+            constant = 0 if kind == "constant" else None
+            axes.append(Axis(name, unit=LEVEL if levels else "number", constant=constant, **bounds))
         return cls(columns, axes)

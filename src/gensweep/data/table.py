@@ -1,5 +1,7 @@
 """A user's table as a dataset."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,16 @@ import pandas as pd
 from gensweep.data.dataset import Dataset
 from gensweep.data.options import Options
 from gensweep.data.reading import read_cells
+from gensweep.data.rule_search import find_rules
+from gensweep.data.rules import Rule
 from gensweep.data.schema import Schema
 from gensweep.data.understanding import Table, understand
-from gensweep.errors import require, whole
+from gensweep.errors import one_of, require, whole
 
 FEWEST_ROWS = 40
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 10_000
 FEWEST_PATTERNS = 200
+RULE_ROWS = 50_000
 
 
 def repeat_groups(values: list[np.ndarray]) -> np.ndarray:
@@ -50,6 +55,20 @@ def split(groups: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return [rng.permutation(np.flatnonzero(side == number)) for number in range(3)]
 
 
+def rules_of(rows: np.ndarray, schema: Schema, train: np.ndarray, groups: np.ndarray) -> list[Rule]:
+    """Those that the rows at `train` show, and that no row breaks. Repeats are no further evidence."""
+    distinct = train[np.sort(np.unique(groups[train], return_index=True)[1])]
+    return find_rules(rows[distinct[:RULE_ROWS]], rows, schema.modelled)
+
+
+def kept_rules(rules: list[Rule], dropped: Sequence[str]) -> list[Rule]:
+    """Without those whose numbers, from 1, are `dropped`."""
+    numbers = [str(number) for number in range(1, len(rules) + 1)]
+    for number in dropped:
+        one_of("A rule to drop", number, [*numbers, "all"])
+    return [rule for number, rule in zip(numbers, rules, strict=True) if not {number, "all"} & {*dropped}]
+
+
 def _notes(title: str, table: Table, schema: Schema, splits: list[np.ndarray], repeats: int) -> tuple[str, ...]:
     test, validation, train = map(len, splits)
     width = max(len(column.name) for column in schema.columns)
@@ -62,10 +81,16 @@ def _notes(title: str, table: Table, schema: Schema, splits: list[np.ndarray], r
     return (*lines, *table.notes)
 
 
-def table(path: Any, seed: int = 0, **options: Any) -> Dataset:
+def refitted(dataset: Dataset) -> Dataset:
+    """With the validation rows among the training rows too, so that only the test rows can judge."""
+    return replace(dataset, train=np.vstack([dataset.train, dataset.validation]))
+
+
+def table(path: Any, seed: int = 0, refit: bool = False, **options: Any) -> Dataset:
     """Split a file, a DataFrame or an array at random: 15% each, up to 10,000 rows, for validation and test."""
     require(path is not None, "dataset=table needs a file: add dataset.path=your.csv.")
     whole("dataset.seed", seed, 0)
+    one_of("dataset.refit", refit, (True, False))
     asked, rng = Options(**options), np.random.default_rng(seed)
     cells = read_cells(path, asked)
     title, n = cells.title, len(cells.frame)
@@ -77,7 +102,18 @@ def table(path: Any, seed: int = 0, **options: Any) -> Dataset:
     schema, values = Schema.fit(read.columns, read.values, splits[2], asked.min_count)
     require(schema.modelled, f"Every column of {title} is constant or an identifier. --numbers takes one as numbers.")
     rows = schema.rows(values, rng)
+    found = rules_of(rows, schema, splits[2], groups)
+    schema = replace(schema, rules=kept_rules(found, asked.drop_rules))
     test, validation, train = (rows[places] for places in splits)
     name = Path(title).name if isinstance(path, str | Path) else title
     notes = _notes(name, read, schema, splits, n - len(np.unique(groups)))
-    return Dataset(train, validation, test, schema=schema, notes=notes)
+    if found:
+        listed = [
+            f"  {k}. {rule.describe(schema.label)}" + " (dropped)" * (rule not in schema.rules)
+            for k, rule in enumerate(found, 1)
+        ]
+        notes += ("Rules that every row keeps, and so will every sample (--drop-rules N ... turns them off):", *listed)
+    dataset = Dataset(
+        train, validation, test, schema=schema, notes=notes + ("The validation rows are trained on too.",) * refit
+    )
+    return refitted(dataset) if refit else dataset

@@ -49,11 +49,14 @@ class Units:
         return cls(SCALINGS[description["scaling"]](**arrays), _schema(description), description["image"])
 
     def decode(self, z: np.ndarray) -> np.ndarray:
-        """Undo the scaling, then keep to each column's bounds and precision. What is not finite becomes NaN."""
+        """Undo the scaling, then keep to each column's bounds and precision, and to the rules.
+
+        What is not finite becomes NaN.
+        """
         rows = self.scaling.inverse(np.where(np.isfinite(z), z, np.nan).astype(float))
         if self.image:
             return np.rint((rows.clip(-1, 1) + 1) / Pixels.STEP) * Pixels.STEP - 1
-        return self.schema.snap(rows) if self.schema else rows
+        return self.schema.repair(self.schema.snap(rows)) if self.schema and np.isfinite(rows).all() else rows
 
     def present(self, rows: np.ndarray) -> Any:
         """Rows of a split as a user knows them: a DataFrame for a table, else as they are."""

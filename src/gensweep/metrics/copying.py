@@ -32,8 +32,9 @@ def _stands_out(found: float, expected: float, p: float) -> bool:
     return bool(p < LEVEL and found - expected > min(ANY_EXCESS, max(LEAST_EXCESS, expected)))
 
 
-def _against(found: np.ndarray, control: np.ndarray) -> Matches:
-    table = [[found.sum(), (~found).sum()], [control.sum(), (~control).sum()]]
+def _against(found: np.ndarray, control: np.ndarray, clumps: int = 2) -> Matches:
+    """Repeats match in `clumps`, so the rows count as that many times fewer."""
+    table = np.rint(np.array([[found.sum(), (~found).sum()], [control.sum(), (~control).sum()]]) / clumps)
     p = stats.fisher_exact(table, alternative="greater").pvalue
     return Matches(float(found.mean()), float(control.mean()), _stands_out(found.mean(), control.mean(), p))
 
@@ -82,4 +83,4 @@ def near_matches(
     beyond, who = nearest(real[closest], real, [2, 3])
     # With the row itself left out, its neighbour's neighbour is the next one on.
     spacing = np.where(who[:, 0] == own, beyond[:, 1], beyond[:, 0])
-    return _against(near(fake), repeated[own] | (distance < NEAR * spacing))
+    return _against(near(fake), repeated[own] | (distance < NEAR * spacing), clumps=3)

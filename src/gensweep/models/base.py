@@ -10,6 +10,7 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
+from gensweep.data.dataset import Dataset
 from gensweep.errors import none_left, one_of, positive, require, within
 from gensweep.samplers.base import Sampler
 from gensweep.stack.optimizers import Optimizer, stacked
@@ -34,12 +35,14 @@ class Members:
     Attributes:
         shape: Of one row of data: (columns,), or (channels, height, width).
         rates: For each member, a × level and b × level for `lr.ratio` a:b.
+        datasets: Each member's, for a family that needs more of them than batches.
     """
 
     shape: tuple[int, ...]
     steps: int
     seeds: Sequence[int]
     rates: Sequence[tuple[float, float]]
+    datasets: Sequence[Dataset] = ()
 
     @property
     def dim(self) -> int:
@@ -82,6 +85,8 @@ class Model(LightningModule):
     """Settings under `model` that only those configs read."""
     dequantises: ClassVar[bool] = True
     """Whether it needs noise in place of pixels' rounding."""
+    scaling: ClassVar[str | None] = None
+    """The only scaling that it works in, if there is just one."""
     longest_block: ClassVar[int] = 50
 
     sampler: Sampler

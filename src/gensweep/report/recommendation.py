@@ -150,7 +150,11 @@ def _evidence(found: Found, runs: pd.DataFrame, best: str) -> Section:
         Table("Candidates", ranking, "On validation rows. KL is in nats and MDL in bits; lower is better."),
         Table("On test rows", pd.DataFrame(measures, columns=["measure", "value", "p"]), " ".join(test["notes"])),
     ]
-    return Section("How the model was chosen", [_front(runs, best), *tables], found.get("choice", []))
+    return Section(
+        "How the model was chosen",
+        [_front(runs, best), *tables],
+        [*found.get("choice", []), *[f"To train it again: {found.get('command')}"] * ("command" in found)],
+    )
 
 
 def _profile_of_format1(results: Results, found: Found, data: str) -> Found:
@@ -163,14 +167,16 @@ def _profile_of_format1(results: Results, found: Found, data: str) -> Found:
 def recommendation(results: Results) -> list[Section]:
     """The sections of a study's report."""
     found = store.read_json(results.sweep.selection)
-    best = f"runs/{found['best']}"
+    best = f"runs/{found.get('raced', found['best'])}"
     data = results.ok.set_index("run")["data"][best]
     runs = results.ok[results.ok["data"] == data].dropna(subset="val_auc").sort_values("val_auc")
     columns = pd.DataFrame(found.get("columns", {}).items(), columns=["column", "understood as"])
+    rules = pd.DataFrame({"rule": found.get("rules", [])})
+    tables = [Table("Columns", columns), Table("Rules", rules, "Every real row keeps these, and so does every sample.")]
     return [
         Section("Verdict", [], found["summary"]),
         *([Section("What the verdict covers", [], found["covers"])] if "covers" in found else []),
         _likeness(found.get("profile") or _profile_of_format1(results, found, data)),
-        Section("The table as it was understood", [Table("Columns", columns)] * bool(len(columns)), found["table"]),
+        Section("The table as it was understood", [table for table in tables if len(table.frame)], found["table"]),
         _evidence(found, runs, best),
     ]

@@ -17,6 +17,7 @@ SECONDS_IN_ALL = 2.0
 LIGHTNING_SECONDS = 1e-3
 """What a `Trainer` adds to each of its batches."""
 STACK_SECONDS, FILES_SECONDS = 0.1, 0.005
+PROBED_ROWS = 2000
 
 
 def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) -> tuple[float, float]:
@@ -25,7 +26,10 @@ def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) 
     members = len(stack.runs)
     steps = 1 + int(min(200, seconds / (stack.shape.python_seconds + members * stack.shape.member_seconds)))
     on_gpu = bool(gpus(run.machine.accelerator)[0])
-    preparation = Preparation(stack, run.machine.kernels and not on_gpu)
+    share = 1.0 if run.batch_size else min(1, PROBED_ROWS / len(prepared.dataset.train))
+    some = replace(prepared.dataset, train=prepared.dataset.train[: round(share * len(prepared.dataset.train))])
+    probed = {data: PreparedData(some) for data in datasets}  # For a family that reads its dataset itself.
+    preparation = Preparation(stack, probed, run.machine.kernels and not on_gpu)
     model = preparation.model.to("cuda" if on_gpu else "cpu")
     if model.lightning_module is not model:  # Its steps need a Trainer, so they are only counted, not timed.
         return LIGHTNING_SECONDS + stack.shape.python_seconds + stack.shape.member_seconds, STACK_SECONDS
@@ -43,6 +47,8 @@ def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) 
         return (time.perf_counter() - start) / count
 
     first = seconds_for(1)  # It allocates, so it counts only if there is no time for more.
+    if model.scaling:
+        return first / share, STACK_SECONDS
     step = (seconds_for(steps) if run.batch_size and first < 2 * seconds else first) / members
     step += LIGHTNING_SECONDS * stack.by_epochs
 

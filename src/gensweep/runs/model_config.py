@@ -27,6 +27,7 @@ class ModelConfig:
     config: dict[str, Any]
     reads: frozenset[str]
     trained_with: frozenset[str]
+    scaling: str | None = None
 
 
 def _extends(config: Mapping[str, Any], base: type) -> bool:
@@ -85,4 +86,6 @@ def model_config(job: Job) -> ModelConfig:
         network = _group(job, group) if _extends(_group(job, group), Network) else _without_inherited(job, group)
         config[group], also_sized = _on_ladder(job, network)
         reads, sized = reads | {f"{group}.{key}" for key in network}, sized or also_sized
-    return ModelConfig(family.dequantises, config, frozenset(reads), family.trained_with | {*["size"] * sized})
+    return ModelConfig(
+        family.dequantises, config, frozenset(reads), family.trained_with | {*["size"] * sized}, family.scaling
+    )

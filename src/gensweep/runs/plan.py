@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from gensweep.data.dataset import Dataset
 from gensweep.errors import require
 from gensweep.kernels import door
 from gensweep.models.base import Members, Model
@@ -31,8 +32,8 @@ PICTURE_BYTES = 10_000
 PROCESS_BYTES = 500_000_000
 
 
-def model_for(runs: Sequence[Run], like: Run) -> Model:
-    members = Members(like.row_shape, like.steps, [run.seed for run in runs], [run.rates for run in runs])
+def model_for(runs: Sequence[Run], like: Run, datasets: Sequence[Dataset] = ()) -> Model:
+    members = Members(like.row_shape, like.steps, [run.seed for run in runs], [run.rates for run in runs], datasets)
     # A network's config is stored with the run, so the model gets it as it is.
     as_they_are = {key: like.model[key] for key in locate(like.model["_target_"]).injected}
     config = {key: value for key, value in like.model.items() if key not in as_they_are}

@@ -290,8 +290,10 @@ def run_of(job: Job, dataset: Dataset) -> Run:
     a, b = ratio if "lr.ratio" in used else (1, 1)
     level = level if "lr.level" in used else 1e-3
     stepping = {"batch_size", "epochs"} if "steps" in used else set()
+    if model.scaling:
+        one_of(f"For {job.choices['model']}, scaling", config["scaling"], ("auto", model.scaling))
     run = replace(
-        scored_run(job, dataset, _scaling(config["scaling"], dataset, model.dequantises)),
+        scored_run(job, dataset, _scaling(model.scaling or config["scaling"], dataset, model.dequantises)),
         model=model.config,
         rates=(a * level, b * level),
         steps=steps if stepping else 1,

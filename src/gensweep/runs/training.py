@@ -50,9 +50,9 @@ def _quiet() -> Iterator[None]:
 class Preparation(Callback):
     """Builds the model, and gives it what has to wait for its optimizers: the kernels, and the state of `ckpt_path`."""
 
-    def __init__(self, stack: Stack, kernels: bool) -> None:
+    def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData], kernels: bool) -> None:
         self.run, self.kernel = stack.runs[0], None
-        self.model = model_for(stack.runs, self.run)
+        self.model = model_for(stack.runs, self.run, [datasets[run.data].dataset for run in stack.runs])
         if self.run.start:
             self.run.start.load_networks(self.model)
         self.notes: list[str] = []
@@ -120,7 +120,7 @@ def fit(
     threads = threads if stack.shape.products >= THREADS_PAY_FROM else 1
     device = without_cuda() if gpu is None else nullcontext()
     with arithmetic(threads), _quiet(), device, seeded(Streams([run.seed], "fit").key):
-        preparation = Preparation(stack, run.machine.kernels and gpu is None and threads <= 2)
+        preparation = Preparation(stack, datasets, run.machine.kernels and gpu is None and threads <= 2)
         model, module = preparation.model, preparation.model.lightning_module
         curves, best = Curves(model, stack, datasets, sweep), BestWeights(model, stack, datasets)
         saver = checkpoints.Checkpoints(model, stack, sweep, stop, report)

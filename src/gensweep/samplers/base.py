@@ -28,6 +28,8 @@ class Sampler(Stored):
 
     bounds = (-math.inf, math.inf)
     """The range of the values that it can produce."""
+    threaded = False
+    """Whether it samples on one core, so that pieces gain from being drawn in threads."""
 
     def draw(self, random: Streams, n: int) -> Tensor:
         """(members, dim, n)"""

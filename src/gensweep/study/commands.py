@@ -2,13 +2,35 @@
 
 import argparse
 import json
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 READING = (
     *("sheet", "columns", "exclude", "categories", "numbers", "identifiers", "missing", "separator", "decimal"),
-    *("thousands", "skip", "header", "encoding", "day_first", "min_count"),
+    *("thousands", "skip", "header", "encoding", "day_first", "min_count", "drop_rules"),
 )
+
+
+def _hydra_value(value: Any) -> str:
+    """In Hydra's grammar, in which a backslash needs no escape unless a quote follows it."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_hydra_value, value))}]"
+    if value is None or isinstance(value, bool | int | float):
+        return json.dumps(value)
+    text = re.sub(
+        r'(\\*)("|$)', lambda found: 2 * found[1] + found[2].replace('"', '\\"'), str(value).replace("${", "\\${")
+    )
+    return text if re.fullmatch(r"[A-Za-z/][\w/-]*\.[a-z]+", text) else f'"{text}"'
+
+
+def train_command(settings: Sequence[str], dataset: Mapping[str, Any], config_dir: Path | str | None) -> str:
+    """To be pasted into a shell."""
+    words = [*settings, *(f"dataset.{name}={_hydra_value(value)}" for name, value in dataset.items())]
+    return shlex.join(["gensweep", "train", *(["--config-dir", str(config_dir)] if config_dir else []), *words])
 
 
 def _reading(args: argparse.Namespace) -> dict[str, Any]:
@@ -18,14 +40,20 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 def _select(args: argparse.Namespace) -> None:
     from gensweep.study.selection import select
 
-    options = {"budget": args.budget, "seed": args.seed, "workers": args.workers, "models": args.models}
+    sys.path.append(str(Path.cwd()))  # For a model of the user's own. A console script does not look there.
+    options = {
+        name: getattr(args, name)
+        for name in ("budget", "seed", "workers", "models", "target", "entrants", "config_dir")
+    }
     select(args.table, args.output, verbose=True, **options, **_reading(args))
 
 
 def _compare(args: argparse.Namespace) -> None:
     from gensweep.study.comparison import compare
 
-    result = compare(args.real, args.fake, seed=args.seed, both=args.both, holdout=args.holdout, **_reading(args))
+    result = compare(
+        args.real, args.fake, seed=args.seed, both=args.both, holdout=args.holdout, target=args.target, **_reading(args)
+    )
     print(json.dumps(result.as_dict(), indent=2) if args.json else result)
 
 
@@ -47,6 +75,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
     about = "a level or an extreme that fewer rows have is not stored (default: 5)"
     group.add_argument("--min-count", type=int, metavar="N", help=about)
+    group.add_argument("--drop-rules", nargs="+", metavar="N", help="turn off these of the listed rules, or all")
 
 
 def add_commands(commands: Any) -> None:
@@ -56,6 +85,8 @@ def add_commands(commands: Any) -> None:
     select.add_argument("--budget", type=float, default=300, metavar="SECONDS", help="time to spend (default: 300)")
     select.add_argument("--models", nargs="+", metavar="MODEL", help="try only these families")
     select.add_argument("--workers", type=int, help="processes (default: one for each core)")
+    select.add_argument("--entrants", type=Path, metavar="FILE", help="a YAML list of the candidates to race")
+    select.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own configs")
     select.set_defaults(action=_select)
 
     compare = commands.add_parser("compare", help="score any generator's rows against real ones")
@@ -68,4 +99,6 @@ def add_commands(commands: Any) -> None:
 
     for command in (select, compare):
         command.add_argument("--seed", type=int, default=0)
+        about = "predict this column from synthetic rows, and test that on real ones"
+        command.add_argument("--target", metavar="NAME", help=about)
         _add_reading(command)

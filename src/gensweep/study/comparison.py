@@ -12,12 +12,13 @@ from gensweep.data.matching import read_matched
 from gensweep.data.numbers import matches
 from gensweep.data.options import Options
 from gensweep.data.schema import Schema
-from gensweep.data.table import repeat_groups
+from gensweep.data.table import kept_rules, repeat_groups, rules_of, split
 from gensweep.errors import require, whole
 from gensweep.metrics import two_sample
 from gensweep.metrics.copying import Matches, exact_matches, near_matches, row_keys
 from gensweep.metrics.kl import Estimator, kl_divergence, kl_floor
 from gensweep.metrics.two_sample import Test
+from gensweep.study.utility import Utility, place_of, utility
 
 LEVEL = 0.05
 FEWEST_ROWS = 12
@@ -71,6 +72,7 @@ class Comparison:
         lost_levels: Those that the fake table lacks, although it is large enough to have them.
         identifiers: For each column of identifiers, how many of the fake table's are real.
         control: The classifier's test of held-out real rows against the real ones, if there are any.
+        breaches: For each rule that all real rows keep, the fake rows that break it.
     """
 
     verdict: str
@@ -92,6 +94,8 @@ class Comparison:
     notes: list[str]
     identifiers: dict[str, Matches] = field(default_factory=dict)
     control: Test | None = None
+    breaches: dict[str, int] = field(default_factory=dict)
+    utility: Utility | None = None
 
     @property
     def difference(self) -> str | None:
@@ -122,7 +126,9 @@ class Comparison:
         """Copies and real identifiers first, and then the verdict."""
         leaks = [f"{name} ({found.share:.0%})" for name, found in self.identifiers.items() if found.flagged]
         leak = f"It holds real identifiers, in {', '.join(leaks)}." * bool(leaks)
-        return " ".join(filter(None, [self.copying.warning(), leak, self._likeness()]))
+        broken = [count for count in self.breaches.values() if count]
+        rules = f"It breaks {len(broken)} of the real rows' {len(self.breaches)} rules." * bool(broken)
+        return " ".join(filter(None, [self.copying.warning(), leak, self._likeness(), rules]))
 
     def __str__(self) -> str:
         copying, width = self.copying, max(6, *map(len, self.columns))
@@ -132,6 +138,7 @@ class Comparison:
         chance = "among held-out real rows" if self.control else "expected by chance"
         lines = [
             self.headline(),
+            *[str(self.utility)] * bool(self.utility),
             "",
             f"Rows            {self.rows[0]:,} real, {self.rows[1]:,} fake",
             f"Classifier AUC  {self.classifier.statistic:.3f} (p = {self.classifier.p:.2g}{control})",
@@ -147,6 +154,12 @@ class Comparison:
         for name, test in self.columns.items():
             gaps = ", ".join(f"{share:.1%}" for share in self.missing.get(name, ()))
             lines.append(f"{name:{width}}  {test.statistic:8.3f}  {test.p:<8.2g}  {gaps}".rstrip())
+        if self.breaches:
+            lines += [
+                "",
+                "Breaches  Rule that every real row keeps",
+                *(f"{n:8,}  {rule}" for rule, n in self.breaches.items()),
+            ]
         lost = [f"Lost levels of {name}: {_listed(levels)}." for name, levels in self.lost_levels.items()]
         return "\n".join([*lines, *[""] * bool(lost or self.notes), *lost, *self.notes])
 
@@ -275,12 +288,21 @@ def compare_rows(
     )
 
 
-def compare(real: Any, fake: Any, seed: int = 0, both: bool = False, holdout: Any = None, **options: Any) -> Comparison:
+def compare(
+    real: Any,
+    fake: Any,
+    seed: int = 0,
+    both: bool = False,
+    holdout: Any = None,
+    target: str | None = None,
+    **options: Any,
+) -> Comparison:
     """Compare two files, DataFrames or arrays. Both are read by the real one's schema.
 
     Args:
         both: The options on a file's layout, such as `separator`, apply to `fake` too.
         holdout: Real rows that the generator never saw, saved like `real`. They show what chance alone gives.
+        target: A column to predict, once from the fake rows and once from the real ones.
         options: Those of `gensweep.data.options.Options`.
     """
     whole("seed", seed, 0)
@@ -290,8 +312,24 @@ def compare(real: Any, fake: Any, seed: int = 0, both: bool = False, holdout: An
     for role, rows in zip(("Real", *others), tables.rows, strict=True):
         require(len(rows) >= FEWEST_ROWS, f"The {role.lower()} table has {len(rows)} row(s); {FEWEST_ROWS} are needed.")
     first, second, *control = tables.rows
+    if target is not None:
+        place_of(target, tables.schema)
     found = compare_rows(first, second, tables.schema, seed, holdout=next(iter(control), None))
     identifiers = {
         name: _real_identifiers(*sides) for name, sides in tables.identifiers.items() if all(map(len, sides))
     }
-    return replace(found, identifiers=identifiers, notes=[*tables.notes, *found.notes])
+    order = np.random.default_rng(seed).permutation(len(first))
+    rules = rules_of(first, tables.schema, order, repeat_groups([first]))
+    breaches = {
+        f"{number}. {rule.describe(tables.schema.label)}": int(rule.broken(second).sum())
+        for number, rule in enumerate(rules, start=1)
+        if rule in kept_rules(rules, asked.drop_rules)
+    }
+    found = replace(found, identifiers=identifiers, breaches=breaches, notes=[*tables.notes, *found.notes])
+    if target is None:
+        return found
+    if control:
+        return replace(found, utility=utility(target, tables.schema, first[order], second, control[0]))
+    test, *rest = split(repeat_groups([first]), np.random.default_rng(seed))
+    found.notes.append("The generator may have seen the real rows that test --target. --holdout rules that out.")
+    return replace(found, utility=utility(target, tables.schema, first[np.concatenate(rest)], second, first[test]))

@@ -15,7 +15,7 @@ from gensweep.trained import Trained
 JUDGE_ROWS, JUDGE_CELLS = 8000, 160_000
 SAMPLES_VARIANCE = 1 / (12 * JUDGE_ROWS)
 """What the finite number of samples adds to an AUC's variance."""
-COPY_ROWS = 50_000
+COPY_ROWS, LIKELIHOOD_ROWS = 50_000, 5000
 LEVEL = 0.05
 AUC_MARGIN, NATS_MARGIN = 0.01, 0.02
 """A model is about as good as another if it loses less than this, in AUC or in log-likelihood for a row."""
@@ -48,7 +48,7 @@ class Judgement:
         return not self.copies and self.auc < 0.5 + stats.norm.isf(LEVEL) * self.standard_error
 
 
-def scores(dataset: Dataset, draw: Callable[[int], np.ndarray]) -> dict[str, Any]:
+def scores(dataset: Dataset, draw: Callable[[int], np.ndarray], model: Trained | None = None) -> dict[str, Any]:
     """A classifier learns training rows against samples, and is scored on validation rows against other samples.
 
     Learning from the training rows makes it far keener than one that had only the validation rows. It cannot fault a
@@ -58,7 +58,8 @@ def scores(dataset: Dataset, draw: Callable[[int], np.ndarray]) -> dict[str, Any
     taught, judged = np.split(draw(len(train) + JUDGE_ROWS), [len(train)])
     found = Judgement(two_sample.placements(*two_sample.classifier_scores(train, taught, dataset.validation, judged)))
     nominal = [axis.nominal for axis in dataset.axes] or [False] * dataset.dim
-    return {
+    dense = model and model.sampler.has_density() and dataset.schema
+    return ({"log_likelihoods": log_likelihoods(model, dataset)} if model and dense else {}) | {
         "val_auc": found.auc,
         "val_auc_se": found.standard_error,
         "copies": Copying.of(dataset.train[:COPY_ROWS], judged, nominal).flagged,
@@ -70,6 +71,7 @@ def log_likelihoods(model: Trained, dataset: Dataset) -> np.ndarray:
     """Of the validation rows, held within the bounds and spread over their cells, alike for every model."""
     assert dataset.schema
     rows, steps = dataset.schema.snap(dataset.validation.copy()), np.array([axis.step for axis in dataset.axes])
+    rows = rows[dataset.schema.is_valid(rows)][:LIKELIHOOD_ROWS]
     return model.log_prob(rows + steps * np.random.default_rng(0).uniform(-0.5, 0.5, rows.shape))
 
 

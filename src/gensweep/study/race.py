@@ -4,61 +4,61 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from gensweep import store
+from gensweep.data.dataset import Dataset
+from gensweep.data.table import refitted
 from gensweep.runs.compose import Job, compose_jobs
+from gensweep.runs.model_config import model_config
 from gensweep.runs.plan import MOST_ROWS_AT_ONCE, Shape
 from gensweep.runs.pool import Local
 from gensweep.runs.prepared import PreparedData
-from gensweep.runs.settings import run_of
+from gensweep.runs.settings import Run, run_of
 from gensweep.runs.sweep import Plan
 from gensweep.study.comparison import KL_COLUMNS
-from gensweep.study.judging import Judgement, is_worse, log_likelihoods, recommended, tied_with_best
-from gensweep.trained import load
+from gensweep.study.entrants import Entrant
+from gensweep.study.judging import Judgement, is_worse, recommended, tied_with_best
 
-FIRST_STEPS = {"gmm": 1, "flow_matching": 4000, "spline": 500, "realnvp": 1000, "gan": 6000}
-ENTRANTS = (  # The likeliest winners first, in case the time runs out.
-    *(("gmm", size) for size in (1, 2, 3, 4)),
-    ("flow_matching", 4),
-    ("gmm", 5),
-    ("flow_matching", 3),
-    ("spline", 2),
-    ("gmm", 6),
-    ("flow_matching", 2),
-    ("realnvp", 2),
-    ("gan", 3),
-    ("spline", 3),
-    ("gmm", 7),
-    ("realnvp", 3),
-    ("flow_matching", 5),
-)
 FEW_ROWS = 4000
-FOR_FEW_ROWS = {"flow_matching": ("model.octaves=0", "model.keep_best=false")}
-"""On few rows its waves learn noise, and its validation loss is lowest early, when its samples are still rough.
-
-Here it is safe to train on, because every candidate is checked for copying.
-"""
 FEW_SPIKED = 4
 """With more categories and columns with gaps, their combinations are too many to be a cluster each."""
-FIRST_SHARE = 0.3
+FIRST_SHARE = 0.2
 LATER_ROUNDS = ((4, 0.3, 4), (2, 1.0, 15))
 """The candidates that go on, their share of the time that is left, and the most that their steps grow."""
 MOST_EPOCHS = 2000
-HOPELESS_LEVEL = 1e-4
-EM_PASSES = 100
-"""What fitting a mixture costs, in the steps of `Shape`'s rough clock."""
+HOPELESS_LEVEL, HOPELESS_GAP = 1e-4, 0.12
+PASSES = 100
+"""What a fit in one go costs, in the steps of `Shape`'s rough clock."""
+SCORING_SECONDS = 6
+MOST_THREADS = 4
+"""That a fit in one go is expected to keep busy."""
+REFIT = 1.2
+"""How many times longer a run takes with the validation rows too."""
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    model: str
-    size: int
-    steps: int
+    """
+    Attributes:
+        steps: None for a family that is fitted in one go.
+        seconds: That its training took.
+        threads: That it was given.
+    """
+
+    entrant: Entrant
+    size: int | None
+    steps: int | None
     run: str
     scores: dict[str, Any]
-    seconds_per_step: float | None
+    seconds: float
     judgement: Judgement
+    threads: int = 1
+
+    @property
+    def model(self) -> str:
+        return self.entrant.model
 
     @property
     def parameters(self) -> int:
@@ -95,102 +95,141 @@ class Race:
     deadline: float
     seed: int
     workers: int
+    config_dir: Path | None
     tick: Callable[[], None]
 
-    def _jobs(self, entries: Sequence[tuple[str, int, int]]) -> list[Job]:
-        shared = ["dataset=table", "+metrics=judge", f"seed={self.seed}", f"workers={self.workers}", "trainer.checks=0"]
-        shared += ["score.rows=500"] * (self.prepared.dataset.dim > KL_COLUMNS)  # It is slow there, and says little.
-        spiked = sum(axis.nominal or axis.missing is not None for axis in self.prepared.dataset.axes)
-        shared += [f"scaling={'separated' if spiked <= FEW_SPIKED else 'quantile'}"]
-        own = FOR_FEW_ROWS if len(self.prepared.dataset.train) < FEW_ROWS else {}
-        jobs = compose_jobs(
-            [[f"model={m}", f"size={size}", f"steps={steps}", *own.get(m, ()), *shared] for m, size, steps in entries]
+    @property
+    def dataset(self) -> Dataset:
+        return self.prepared.dataset
+
+    @property
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def overrides(self, entrant: Entrant) -> list[str]:
+        """All that `gensweep train` needs to repeat an entrant's run, but for the dataset's own settings."""
+        own = entrant.settings(len(self.dataset.train) < FEW_ROWS)
+        fixed = model_config(compose_jobs([own], self.config_dir)[0]).scaling or any(
+            o.startswith("scaling=") for o in own
         )
+        spiked = sum(axis.nominal or axis.missing is not None for axis in self.dataset.axes)
+        own += ["scaling=separated"] * (not fixed and spiked <= FEW_SPIKED)
+        own += ["score.rows=500"] * (self.dataset.dim > KL_COLUMNS)  # It is slow there, and says little.
+        return [*own, f"seed={self.seed}", "dataset=table"]
+
+    def _jobs(self, entrants: Sequence[Entrant], refit: bool = False) -> list[Job]:
+        shared = [f"workers={self.workers}", "trainer.checks=0", "trainer.pictures=0", "trainer.keep_optimizers=false"]
+        shared += ["dataset.refit=true" if refit else "+metrics=judge"]
         return [
-            replace(job, config=job.config | {"dataset": job.config["dataset"] | self.described}, overridden=())
-            for job in jobs
+            replace(
+                job, config=job.config | {"dataset": job.config["dataset"] | self.described}, overridden=(), added=()
+            )
+            for job in compose_jobs([[*self.overrides(entrant), *shared] for entrant in entrants], self.config_dir)
         ]
 
-    def _judgement(self, run: str, scores: dict[str, Any]) -> Judgement:
-        folder = self.sweep.runs / run
-        has_density = scores.get("log_likelihood") is not None
-        likelihoods = log_likelihoods(load(folder), self.prepared.dataset) if has_density else None
-        return Judgement(store.read_arrays(folder / store.ARRAYS)["placements"], bool(scores["copies"]), likelihoods)
-
-    def _round(self, jobs: Sequence[Job], until: float, patient: bool = False) -> list[Candidate]:
-        """Train until the time is up. If `patient`, go on until one run has finished, or until the deadline."""
-        plan = Plan(jobs, self.sweep, self.backend, self.prepared, in_order=True)
+    def _train(self, plan: Plan, until: float, patient: bool = False) -> list[store.Record]:
+        """Until the time is up. If `patient`, go on until one run has finished, or until the deadline."""
 
         def out_of_time() -> bool:
             waiting = patient and not any(map(plan.sweep.is_finished, plan.distinct))
             return time.monotonic() > (self.deadline if waiting else until)
 
         plan.train(lambda share: self.tick(), out_of_time)
+        return plan.records()
+
+    def _candidate(self, entrant: Entrant, run: Run, record: store.Record, threads: int) -> Candidate:
+        arrays, scores = store.read_arrays(self.sweep.runs / run.name / store.ARRAYS), record["scores"]
+        judgement = Judgement(arrays["placements"], bool(scores["copies"]), arrays.get("log_likelihoods"))
+        steps, seconds = run.batch_size and run.steps, run.steps * (record["seconds_per_step"] or 0)
+        return Candidate(entrant, record["settings"]["size"], steps, run.name, scores, seconds, judgement, threads)
+
+    def _round(self, entrants: Sequence[Entrant], until: float, patient: bool = False) -> list[Candidate]:
+        plan = Plan(self._jobs(entrants), self.sweep, self.backend, self.prepared, in_order=True)
         return [
-            Candidate(
-                record["settings"]["model"],
-                record["settings"]["size"],
-                run.steps,
-                run.name,
-                record["scores"],
-                record["seconds_per_step"],
-                self._judgement(run.name, record["scores"]),
-            )
-            for run, record in zip(plan.runs, plan.records(), strict=True)
-            if record.get("status") == "ok"
+            self._candidate(entrant, run, record, min(MOST_THREADS, max(1, self.workers // len(entrants))))
+            for entrant, run, record in zip(entrants, plan.runs, self._train(plan, until, patient), strict=True)
+            if "val_auc" in record.get("scores", ())
         ]
 
-    def _is_feasible(self, job: Job, seconds: float) -> bool:
-        """A mixture's fit cannot be stopped halfway, and each of its components needs rows."""
-        run, rows = run_of(job, self.prepared.dataset), len(self.prepared.dataset.train)
-        if run.batch_size or run.model["components"] == 1:
-            return True
-        fit = EM_PASSES * Shape.of(run).member_seconds * min(1, rows / MOST_ROWS_AT_ONCE)
-        return 10 * run.model["components"] <= rows and fit < seconds / 4
+    def _feasible(self, entrants: Sequence[Entrant], seconds: float) -> list[Entrant]:
+        """A family's smallest always enters. A larger one that is fitted in one go needs time, and rows."""
+        rows, kept = len(self.dataset.train), list[Entrant]()
+        for entrant, job in zip(entrants, self._jobs(entrants), strict=True):
+            shape = Shape.of(run := run_of(job, self.dataset))
+            quick = PASSES * shape.member_seconds * min(1, rows / MOST_ROWS_AT_ONCE) < seconds / 4
+            first = all(entrant.model != other.model for other in kept)
+            kept += [entrant] * bool(first or run.batch_size or (quick and shape.parameters <= rows * run.dim))
+        return kept
+
+    def _grown(self, candidate: Candidate, seconds: float, growth: float, threads: int = 1) -> Entrant | None:
+        """The most that it can be trained further in that time."""
+        entrant, times = candidate.entrant, seconds / max(candidate.seconds, 1e-3)
+        if candidate.steps is None:
+            times *= threads / candidate.threads
+            # A size is reached in one leap if there is time: each one between would cost nearly as much.
+            fitting = [(factor, size) for size, factor in entrant.then.items() if factor <= min(times, 2 * growth)]
+            if not fitting:
+                return None
+            factor, size = max(fitting)
+            return replace(entrant, size=size, then={k: f / factor for k, f in entrant.then.items() if f > factor})
+        most = max(4000, MOST_EPOCHS * len(self.dataset.train) // 256)
+        steps = min(most, int(candidate.steps * min(times, growth)) // 100 * 100)
+        return replace(entrant, steps=steps) if steps >= 2 * candidate.steps else None
 
     def _contenders(self, everyone: Sequence[Candidate], latest: Sequence[Candidate], places: int) -> list[Candidate]:
-        pick, most_steps = pick_of(everyone), self._most_steps()
-        growing = [c for c in latest if c.model != "gmm" and not c.judgement.copies and 2 * c.steps <= most_steps]
-        if pick.judgement.looks_perfect:
+        pick = pick_of(everyone)
+        growing = [c for c in latest if not c.judgement.copies and self._grown(c, math.inf, 1000)]
+        if pick.judgement.looks_perfect and any(
+            c.parameters > pick.parameters for c in everyone if c.model == pick.model
+        ):
             growing = [c for c in growing if c.parameters < pick.parameters]
         growing.sort(key=lambda c: c.judgement.auc)
-        # Flow matching is the slowest to start and the best in the end, so its leader always goes on.
-        late_starter = next((c for c in growing if c.model == "flow_matching"), None)
-        growing.sort(key=lambda c: c is not late_starter)
+        growing = [c for c in growing if c.judgement.auc < pick.judgement.auc + HOPELESS_GAP or c is growing[0]]
+        slow = next((c for c in growing if c.entrant.slow_starter), None)
+        growing[1:] = sorted(growing[1:], key=lambda c: c is not slow)
         # A short run can still overtake, so only those far behind the other short runs are hopeless.
         hopeful = [c for c in growing[2:places] if not is_worse(c.judgement, growing[1].judgement, HOPELESS_LEVEL)]
         return [*growing[:2], *hopeful]
 
-    def _most_steps(self) -> int:
-        return max(4000, MOST_EPOCHS * len(self.prepared.dataset.train) // 256)
-
-    def run(self, models: Sequence[str]) -> list[Candidate]:
-        seconds = FIRST_SHARE * (self.deadline - time.monotonic())
-        until = time.monotonic() + seconds
-        jobs = self._jobs([(model, size, FIRST_STEPS[model]) for model, size in ENTRANTS if model in models])
-        jobs = [job for job in jobs if self._is_feasible(job, seconds)]
-        latest = self._round(jobs, until, patient=True)
-        if latest and all(c.model == "gmm" for c in latest) and not pick_of(latest).judgement.looks_perfect:
-            # On a large table no network may have ended yet, and later rounds would have none to go on with.
-            latest = self._round(jobs, (time.monotonic() + 2 * self.deadline) / 3)
-        everyone = list(latest)
-        for places, share, growth in LATER_ROUNDS:
-            if not (contenders := self._contenders(everyone, latest, places) if everyone else []):
-                break
-            seconds = share * (self.deadline - time.monotonic())
-            # A fifth is kept in hand, and a few seconds for scoring: a run that misses the deadline is lost.
-            each = 0.8 * seconds / math.ceil(len(contenders) / self.workers) - 4
-            entries = [
-                (c.model, c.size, steps)
-                for c in contenders
-                if (
-                    steps := min(
-                        growth * c.steps, self._most_steps(), int(each / (c.seconds_per_step or math.inf)) // 500 * 500
-                    )
-                )
-                >= 2 * c.steps
+    def run(self, entrants: Sequence[Entrant]) -> list[Candidate]:
+        """Every candidate that has finished. Time is left for `refit`."""
+        seconds = FIRST_SHARE * self.left
+        entrants = self._feasible(entrants, seconds)
+        latest = self._round(entrants, time.monotonic() + seconds, patient=True)
+        if latest and not pick_of(latest).judgement.looks_perfect:
+            # On a large table, those with the best chances may not have ended yet.
+            leaders = [
+                next((e for e in entrants if wanted(e)), None)
+                for wanted in (lambda e: e.then, lambda e: e.slow_starter)
             ]
-            if entries:
-                latest = self._round(self._jobs(entries), self.deadline)
-                everyone += latest
+            unfinished = [e for e in leaders if e and all(e.model != c.model for c in latest)]
+            if unfinished or not any(c.steps or c.entrant.then for c in latest):
+                latest += self._round(unfinished or entrants, time.monotonic() + 0.7 * self.left)
+        everyone = latest = list({candidate.run: candidate for candidate in latest}.values())
+        for places, share, growth in LATER_ROUNDS if everyone else ():
+            contenders = self._contenders(everyone, latest, places)
+            # A run that misses the deadline is lost, so a tenth is kept in hand. The pick may then be trained again.
+            seconds = 0.9 * min(share if len(contenders) > 1 else 1, 1 / (1 + REFIT)) * self.left
+            each = seconds / max(1, math.ceil(len(contenders) / self.workers)) - SCORING_SECONDS
+            threads = min(MOST_THREADS, max(1, self.workers // max(1, len(contenders))))
+            grown = {c: entrant for c in contenders if (entrant := self._grown(c, each, growth, threads))}
+            if grown:
+                until = self.deadline - REFIT * pick_of(everyone).seconds - SCORING_SECONDS
+                finished = self._round(list(grown.values()), until)
+                everyone, latest = everyone + finished, [c for c in latest if c not in grown] + finished
         return everyone
+
+    def trusted(self, pick: Candidate) -> tuple[str, ...]:
+        """The modules that its networks are built from."""
+        return run_of(self._jobs([pick.entrant])[0], self.dataset).trusted
+
+    def refit(self, pick: Candidate) -> store.Record | None:
+        """The pick, trained again on the training and validation rows. None if the time or the run fails."""
+        if pick.seconds * pick.threads / self.workers > self.left:
+            return None
+        prepared = PreparedData(refitted(self.dataset))
+        prepared.file = self.prepared.file
+        (record,) = self._train(
+            Plan(self._jobs([pick.entrant], True), self.sweep, self.backend, prepared), self.deadline
+        )
+        return record if record.get("status") == "ok" else None

@@ -12,10 +12,13 @@ from rich.table import Table
 
 from gensweep import store
 from gensweep.data.options import Options
-from gensweep.data.table import table
-from gensweep.errors import one_of, positive, require, whole
+from gensweep.data.table import refitted, table
+from gensweep.errors import positive, require, whole
 from gensweep.runs import processes
+from gensweep.study.commands import train_command
 from gensweep.study.comparison import Comparison, compare_rows
+from gensweep.study.utility import MOST_ROWS as TARGET_ROWS
+from gensweep.study.utility import place_of, utility
 from gensweep.trained import Trained, load
 
 CLOSING_SECONDS = 15
@@ -33,16 +36,18 @@ class Selection:
         mdl_pick: The run with the least description length on validation rows.
         comparison: The recommended model against the test rows.
         poor: Even this model's samples are easy to tell from real rows.
+        command: The `gensweep train` command that repeats it.
     """
 
     folder: Path
     best: Trained
     model: str
-    size: int
+    size: int | None
     tied: list[str]
     mdl_pick: str
     comparison: Comparison
     poor: bool
+    command: str
 
     @property
     def verdict(self) -> str:
@@ -57,7 +62,7 @@ def _ranking(candidates: Sequence[Any], ties: Sequence[Any], pick: Any) -> Table
     for c in sorted(candidates, key=lambda c: c.judgement.auc):
         remark = "picked" if c is pick else "copies its rows" if c.judgement.copies else "tied" if c in ties else ""
         auc = f"{c.judgement.auc:.3f} ± {c.judgement.standard_error:.3f}"
-        ranking.add_row(c.model, str(c.size), f"{c.steps:,}" * (c.steps > 1), f"{c.parameters:,}", auc, remark)
+        ranking.add_row(c.model, str(c.size or ""), f"{c.steps:,}" if c.steps else "", f"{c.parameters:,}", auc, remark)
     return ranking
 
 
@@ -70,17 +75,31 @@ def select(
     workers: int | None = None,
     models: Sequence[str] | None = None,
     verbose: bool = False,
+    target: str | None = None,
+    entrants: Path | str | None = None,
+    config_dir: Path | str | None = None,
     **options: Any,
 ) -> Selection:
     """Race the candidates on a file, a DataFrame or an array for at most `budget` seconds, and test the winner.
 
-    `options` are those of `gensweep.data.options.Options`. The study is written to `output`, or under outputs/.
+    Args:
+        output: The study's folder. By default, a new one under outputs/.
+        models: Race only these families.
+        target: A column to predict, once from samples and once from real rows.
+        entrants: A YAML file to race in place of conf/entrants.yaml.
+        config_dir: A folder of your own configs, whose models can then race.
+        options: Those of `gensweep.data.options.Options`.
     """
     started = time.monotonic()
     positive("budget", budget)
     whole("seed", seed, 0)
     processes.warm_up()
+    asked = Options(**options)
     dataset = replace(table(data, seed, **options), private=True)
+    schema = dataset.schema
+    assert schema
+    if target is not None:
+        place_of(target, schema)
 
     # Imported late: they bring in Lightning, and a file that is refused should not have to wait for it.
     from gensweep.report.page import write_report
@@ -91,11 +110,13 @@ def select(
     from gensweep.runs.prepared import PreparedData
     from gensweep.runs.signals import Stopped
     from gensweep.study import verdict
-    from gensweep.study.race import FIRST_STEPS, Race, pick_of, tied
+    from gensweep.study.entrants import read_entrants
+    from gensweep.study.race import Race, pick_of, tied
 
-    for model in models or ():
-        one_of("A model", model, FIRST_STEPS)
-    study = {"data": dataset.fingerprint, "seed": seed, "models": sorted(set(models or FIRST_STEPS))}
+    config_dir = None if config_dir is None else Path(config_dir).resolve()
+    require(not config_dir or config_dir.is_dir(), f"There is no folder {config_dir}.")
+    field = read_entrants(entrants, models, config_dir)
+    study = {"data": dataset.fingerprint, "seed": seed, "models": sorted({entrant.model for entrant in field})}
     sweep = store.Sweep(output or Path("outputs", datetime.now().strftime("%Y-%m-%d/%H-%M-%S-%f")), study)
     sweep.check()
     screen = console.terminal()
@@ -114,10 +135,12 @@ def select(
             deadline,
             seed,
             cores(workers),
+            config_dir,
             lambda: show((time.monotonic() - started) / budget),
         )
         try:
-            candidates = race.run(models or list(FIRST_STEPS))
+            candidates = race.run(field)
+            refit = race.refit(pick_of(candidates)) if candidates else None
         except Stopped:
             raise KeyboardInterrupt from None
     cause = f"{sweep.results} gives the reasons" if sweep.rows() else f"A budget of {budget:g} s is too short for it"
@@ -127,28 +150,40 @@ def select(
     by_mdl = min(
         candidates, key=lambda c: (c.judgement.copies, np.inf if c.scores["val_mdl"] is None else c.scores["val_mdl"])
     )
-    best, schema, asked = load(sweep.runs / pick.run), dataset.schema, Options(**options)
-    assert schema
-    samples = best.rows(max(2000, len(dataset.test), min(SHOWN_ROWS, SHOWN_CELLS // dataset.dim)), seed)
-    kl = pick.scores["kl"], pick.scores["kl_se"], pick.scores["kl_floor"]
-    judged = samples[: max(2000, len(dataset.test))]
-    comparison = compare_rows(dataset.test, judged, schema, seed, dataset.train, kl=kl, grouped=True)
+    run, scores = (refit["run"], refit["scores"]) if refit else (pick.run, pick.scores)
+    best, trained_on = load(sweep.runs / run, trust=race.trusted(pick)), (refitted(dataset) if refit else dataset).train
+    wanted = max(2000, len(dataset.test), min(SHOWN_ROWS, SHOWN_CELLS // dataset.dim))
+    samples = best.rows(max(wanted, min(len(trained_on), TARGET_ROWS) * bool(target)), seed)
+    kl, judged = (scores["kl"], scores["kl_se"], scores["kl_floor"]), samples[: max(2000, len(dataset.test))]
+    comparison = compare_rows(dataset.test, judged, schema, seed, trained_on, kl=kl, grouped=True)
+    if target is not None:
+        scored = utility(target, schema, trained_on, samples[: len(trained_on)], dataset.test)
+        comparison = replace(comparison, utility=scored)
+    settings = [*race.overrides(pick.entrant), f"workers={race.workers if refit else pick.threads}"]
+    reading = described | {"refit": bool(refit)}
+    path = str(data) if isinstance(data, str | Path) else "TABLE"
+    command = train_command(settings, {"path": path} | reading, config_dir)
     real = np.vstack([dataset.test, dataset.validation, dataset.train])
     found: dict[str, Any] = {
         "tied": [c.run for c in ties],
         "mdl_pick": by_mdl.run,
         "summary": verdict.summary(pick, comparison),
-        "choice": verdict.choice(pick, ties, by_mdl),
+        "choice": verdict.choice(pick, ties, by_mdl, bool(refit)),
+        "raced": pick.run,
+        "command": train_command(settings, {"path": Path(path).name} | reading, config_dir and config_dir.name),
         "covers": verdict.coverage(dataset, schema, asked, comparison),
-        "table": [note for note in dataset.notes if not note.startswith(" ")],
+        "table": [note for note in dataset.notes if not note.startswith((" ", "Rules"))],
+        "rules": [rule.describe(schema.label) for rule in schema.rules],
         "columns": schema.describe(),
         "test": comparison.as_dict(),
         "profile": profile(schema, real, samples, comparison.as_dict(), asked.min_count),
     }
     with sweep.locked():
-        sweep.write_selection(pick.run, found)
+        sweep.write_selection(run, found)
     report = write_report(sweep.folder)
-    lines = [*found["summary"], *found["choice"], f"Model:  {sweep.best}", f"Report: {report}"]
+    lines = [*found["summary"], *found["choice"], f"Model:  {sweep.best}", f"Report: {report}", f"Repeat: {command}"]
     screen.print("", _ranking(candidates, ties, pick), "", *lines, sep="\n")
     poor = verdict.is_poor(pick, comparison)
-    return Selection(sweep.folder, best, pick.model, pick.size, [c.run for c in ties], by_mdl.run, comparison, poor)
+    return Selection(
+        sweep.folder, best, pick.model, pick.size, [c.run for c in ties], by_mdl.run, comparison, poor, command
+    )

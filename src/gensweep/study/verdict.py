@@ -29,14 +29,23 @@ def summary(pick: Candidate, comparison: Comparison) -> list[str]:
         )
     else:
         first = f"Recommended: {model}."
-    return [first, f"On {comparison.rows[0]:,} untouched test rows: {comparison.headline()}"]
+    return [
+        first,
+        f"On {comparison.rows[0]:,} untouched test rows: {comparison.headline()}",
+        *[str(comparison.utility)] * bool(comparison.utility),
+    ]
 
 
-def choice(pick: Candidate, tied: Sequence[Candidate], by_mdl: Candidate) -> list[str]:
+def choice(pick: Candidate, tied: Sequence[Candidate], by_mdl: Candidate, refitted: bool) -> list[str]:
     """Why the pick is the pick."""
     lines = [f"Tied with the best on validation rows: {', '.join(dict.fromkeys(f'{c.model} {c.size}' for c in tied))}."]
     if pick is not tied[0]:
         lines.append("The smaller ones among them are not shown to be about as good as the pick.")
+    lines.append(
+        "The pick was then trained again, on the training and validation rows together."
+        if refitted
+        else "The budget left no time to train the pick again with the validation rows."
+    )
     return [*lines, f"MDL would pick {by_mdl.model}, size {by_mdl.size} ({by_mdl.parameters:,} parameters)."]
 
 

@@ -30,9 +30,9 @@ class Column:
     missing_share: float = 0.0
 
     @property
-    def parts(self) -> dict[str, bool]:
-        """The names of its axes, and whether each is nominal."""
-        return {self.name: False}
+    def parts(self) -> dict[str, str]:
+        """The names of its axes, and their units."""
+        return {self.name: self.kind}
 
     @property
     def usual_markers(self) -> Collection[str]:

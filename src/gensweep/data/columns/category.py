@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gensweep.data import dtypes
-from gensweep.data.axes import Axis
+from gensweep.data.axes import LEVEL, Axis
 from gensweep.data.columns.base import Column
 from gensweep.data.formulas import unguarded
 from gensweep.data.numbers import MISSING, Notation
@@ -80,8 +80,8 @@ class Category(Column):
         return cls(name=name, levels=levels, rare=rare, pooled=len(hidden), declared=order)
 
     @property
-    def parts(self) -> dict[str, bool]:
-        return {self.name: True}
+    def parts(self) -> dict[str, str]:
+        return {self.name: LEVEL}
 
     @property
     def usual_markers(self) -> Collection[str]:

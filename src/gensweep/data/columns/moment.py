@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from gensweep.data.axes import Axis
+from gensweep.data.axes import LEVEL, Axis
 from gensweep.data.columns import calendar
 from gensweep.data.columns.base import Column, commonest, each_distinct
 from gensweep.data.columns.clock import CLOCK, DAY, Clock, fields, seconds_of
@@ -117,17 +117,18 @@ class Moment(Column):
 
     def _scaled(self, day: np.ndarray, time: np.ndarray) -> Self:
         if np.ptp(day) <= SHORT_SPAN and np.ptp(time) and self.days:
-            return replace(self, origin=int(np.median(day)))
+            return replace(self, origin=int(np.median(day)) // 32 * 32)
         for edge in (1, 0):
             if self.days and (_first_days(_months(day + 1 - edge)) == day + 1 - edge).all():
                 return replace(self, monthly=edge)
         return self
 
     @property
-    def parts(self) -> dict[str, bool]:
+    def parts(self) -> dict[str, str]:
+        zone = {f"{self.name} (zone)": LEVEL}
         if self.origin is not None or not self.days:
-            return {self.name: False, f"{self.name} (zone)": True}
-        return {self.name: False, f"{self.name} (time)": False, f"{self.name} (zone)": True}
+            return {self.name: f"seconds since day {self.origin}" if self.days else "time of day"} | zone
+        return {self.name: "day" if self.monthly is None else "month", f"{self.name} (time)": "time of day"} | zone
 
     def _parse(self, found: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, pd.Series]:
         codes, texts = pd.factorize(found["day"].fillna("?"))
