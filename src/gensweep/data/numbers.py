@@ -69,7 +69,7 @@ def _evidence(cells: pd.Series) -> tuple[int, int, list[str]]:
     if not len(marked[1]):
         return int(_fits(some, r"[-+]?((0|\d{4,})?\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?").sum()), 0, []
     point, comma = (_fits(some, _pattern(mark, _thousands(mark))) for mark in ".,")
-    doubtful = some.filter(point & comma & _fits(some, ".*,.*"))[:1].to_pylist()
+    doubtful = some.filter(pa.array(point & comma & _fits(some, ".*,.*")))[:1].to_pylist()
     return (point & ~comma).sum(), (comma & ~point).sum(), doubtful
 
 
