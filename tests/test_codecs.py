@@ -15,6 +15,7 @@ from round_trip import encoded, frame_of
 import gensweep
 from gensweep.data.table import table
 from gensweep.data.writing import write_rows
+from gensweep.report.profile import profile
 
 N = 48
 
@@ -235,3 +236,14 @@ def test_thousands_of_levels_are_kept_and_only_the_rare_ones_are_pooled(rng):
     levels = pd.Series([f"sku{k}" for k in rng.integers(3000, size=20_000)])
     back = frame_of(levels.to_frame("item"), min_count=5)["item"]
     assert back.tolist() == levels.where(levels.map(levels.value_counts()) >= 5, "(rare)").tolist()
+
+
+def test_a_table_of_every_kind_of_column_gets_its_profile_for_the_report(rng):
+    frame = pd.DataFrame(
+        {name: make(rng) for name, make in MAKERS.items()} | {k: v[1](rng) for k, v in SPELLINGS.items()}
+    )
+    schema, rows = encoded(frame)
+    counts = profile(schema, rows, rows, {"differing_columns": ["dollars", "zone"], "differing_pairs": []}, 1)
+    means = {axis["name"]: axis.get("means") for axis in counts["axes"]}
+    assert means["percentages"][0] == f"{frame.percentages.str[:-1].astype(float).mean():.1f}%"
+    assert all(sum(axis["shares"][0]) == pytest.approx(1, abs=1e-4) for axis in counts["axes"] if "shares" in axis)

@@ -109,3 +109,7 @@ class Axis:
     def is_missing(self, values: np.ndarray) -> np.ndarray:
         """Which of the values that `filled` or `snap` gave stand for a missing one."""
         return np.zeros(len(values), bool) if self.missing is None else values == self.missing
+
+    def is_unreadable(self, values: np.ndarray) -> np.ndarray:
+        """Which of the values that `filled` gave stand for an unreadable cell. Trimmed bounds leave no room for one."""
+        return (values == self.high + self.margin) & (self.min_count == 1)

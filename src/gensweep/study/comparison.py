@@ -190,7 +190,7 @@ def _kl(real: np.ndarray, fake: np.ndarray, notes: list[str]) -> KL:
 def _axis_tests(real: np.ndarray, fake: np.ndarray, axis: Axis, rng: np.random.Generator, effect: float) -> list[Test]:
     """Missing and unreadable cells lie at the ends of an axis, where KS is weakest, so they have their own test."""
     tests = [two_sample.column_test(real, fake, axis.nominal, rng, effect)]
-    real_flags, fake_flags = (axis.is_missing(side) + 2 * (side >= axis.high + axis.margin) for side in (real, fake))
+    real_flags, fake_flags = (axis.is_missing(side) + 2 * axis.is_unreadable(side) for side in (real, fake))
     if not axis.nominal and (real_flags.any() or fake_flags.any()):
         tests.append(two_sample.column_test(real_flags, fake_flags, True, rng, effect))
     return tests

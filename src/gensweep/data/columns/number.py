@@ -88,7 +88,7 @@ class Number(Column):
         decimal, thousands, fewest, most = self.figure
         before, _, after = f"{abs(value):,.{most}f}".partition(".")
         after = after.rstrip("0").ljust(fewest, "0")
-        return self.forms[value < 0].replace("#", before.replace(",", thousands) + (after and decimal + after))
+        return self.forms[int(value < 0)].replace("#", before.replace(",", thousands) + (after and decimal + after))
 
     def write(self, values: np.ndarray, places: np.ndarray) -> pd.Series:
         if self.forms:
