@@ -14,6 +14,7 @@ import gensweep
 from gensweep.cli import main
 from gensweep.data.axes import Axis
 from gensweep.errors import InputError
+from gensweep.models.trees.fitting import Boosting, fit_chain
 from gensweep.models.trees.forest import Forest
 from gensweep.models.trees.questions import Questions
 from gensweep.study.commands import train_command
@@ -44,6 +45,15 @@ def test_cells_give_a_columns_distribution_back_and_none_of_its_rare_values(seed
     np.testing.assert_allclose(np.diff(questions.below), masses, atol=1e-3)
     if decimals == 15:
         assert not np.isin(values[values > 0], [*questions.edges, *drawn]).any()
+
+
+def test_weak_trees_still_keep_each_columns_distribution_and_the_rate_of_copies(rng):
+    x = rng.normal(size=(4000, 4)).cumsum(axis=1) * [1, 1, 1, 0.1]
+    x[:, 3] = np.where(rng.random(4000) < 0.3, x[:, 2], x[:, 3] + x[:, 2] ** 2)
+    axes = [Axis.fit(f"x{j}", own, own) for j, own in enumerate(x.T)]
+    drawn = fit_chain(x, axes, (), Boosting(4000, 1.0, 4, 3, False), 0).draw(20_000, rng, {})[0]
+    assert max(stats.ks_2samp(ours, theirs).statistic for ours, theirs in zip(drawn.T, x.T, strict=True)) < 0.025
+    assert np.mean(drawn[:, 3] == drawn[:, 2]) == pytest.approx(0.3, abs=0.03)
 
 
 @pytest.fixture(scope="module")

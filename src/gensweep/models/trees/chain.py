@@ -103,13 +103,13 @@ class Descent:
 
     def _calibrate(self, odds: np.ndarray) -> None:
         """Newton steps on each node's tilt, until these rows say yes as often as the training rows did."""
-        tilts, wanted = self.questions.tilts, _chance(self._prior)
+        tilts, wanted, asked = self.questions.tilts, _chance(self._prior), np.unique(self.middle)
         for _ in range(4):
             chance = _chance(odds + tilts[self.middle])
             slope, curve = (
                 np.bincount(self.middle, own, len(tilts)) for own in (wanted - chance, chance * (1 - chance))
             )
-            tilts += ((slope - TILT_RIDGE * tilts) / (curve + TILT_RIDGE)).clip(-1, 1)
+            tilts[asked] += ((slope - TILT_RIDGE * tilts) / (curve + TILT_RIDGE))[asked].clip(-1, 1)
 
     def run(self, rng: np.random.Generator | None, calibrate: bool = False) -> None:
         """Draw the answers with `rng`. Without, they are those of the values that the rows have."""
