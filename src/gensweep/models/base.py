@@ -185,6 +185,8 @@ class Model(LightningModule):
 
     @property
     def parameters_per_member(self) -> int:
+        if self.members:  # In a stack of one, a user's module has no member axis.
+            return sum(parameter.numel() for parameter in self.parameters()) // len(self.members)
         return sum(parameter.shape[1:].numel() for parameter in self.parameters())
 
     def configure_optimizers(self) -> Any:
