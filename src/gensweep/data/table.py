@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gensweep.data.dataset import Dataset
 from gensweep.data.options import Options
@@ -96,6 +97,7 @@ def table(path: Any, seed: int = 0, refit: bool = False, **options: Any) -> Data
     title, n = cells.title, len(cells.frame)
     read = understand(cells, asked)
     del cells
+    pa.default_memory_pool().release_unused()  # The text is several times as large as its values.
     require(n >= FEWEST_ROWS, f"{title} has {n} usable row(s), and at least {FEWEST_ROWS} are needed.")
     groups = repeat_groups(read.values)
     splits = split(groups, rng)

@@ -27,62 +27,67 @@ def _short(labels: Sequence[str], most: int = 14) -> list[str]:
     return [label if len(label) <= most else label[: most - 1] + "…" for label in labels]
 
 
-def _grid(count: int, across: int, size: tuple[float, float], margins: tuple[float, float]) -> tuple[Figure, list[Any]]:
-    """Panels of a size in inches, with room to their left and below. An automatic layout would take seconds."""
-    across = min(across, count)
-    down, (width, height), (left, below) = math.ceil(count / across), size, margins
-    figure = Figure(figsize=(whole := across * (width + left) + 0.2, tall := down * (height + below + 0.3) + 0.15))
-    corners = (
-        (k % across * (width + left) + left, tall - 0.15 - (k // across + 1) * (height + below + 0.3) + below)
-        for k in range(count)
-    )
-    return figure, [figure.add_axes((x / whole, y / tall, width / whole, height / tall)) for x, y in corners]
+class _Sheet:
+    """Panels of one size, in inches, drawn on a single axes. Matplotlib takes seconds over dozens with their ticks."""
+
+    def __init__(self, count: int, across: int, size: tuple[float, float], margins: tuple[float, float]) -> None:
+        across, (self.width, self.height), (left, below) = min(across, count), size, margins
+        row = self.height + below + 0.3
+        wide, tall = across * (self.width + left) + 0.2, math.ceil(count / across) * row + 0.15
+        self.figure = Figure(figsize=(wide, tall))
+        self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, wide), ylim=(0, tall), autoscale_on=False)
+        self.axes.set_axis_off()
+        tops = (tall - 0.45 - k // across * row for k in range(count))
+        self.corners = [(k % across * (self.width + left) + left, top - self.height) for k, top in enumerate(tops)]
+
+    def title(self, x: float, y: float, text: str) -> None:
+        self.axes.text(x + self.width / 2, y + self.height + 0.05, text, ha="center", va="bottom", fontsize=8.5)
+
+    def below(self, places: np.ndarray, y: float, labels: Sequence[str]) -> None:
+        slant: Any = {"rotation": 35 if len(labels) < 9 else 65, "rotation_mode": "anchor"}
+        for x, label in zip(places, labels, strict=True):
+            self.axes.text(x, y - 0.05, label, ha="right", va="center", fontsize=6.5, **slant)
 
 
 def _distributions(axes: Sequence[Found]) -> Picture:
-    figure, grid = _grid(len(axes), 5, (2.05, 1.15), (0.25, 0.7))
-    for panel, axis in zip(grid, axes, strict=True):
-        labels, places = axis["labels"], np.arange(len(axis["labels"]))
-        for shares, colour, side in zip(axis["shares"], (DATA_COLOUR, SAMPLE_COLOUR), (-0.4, 0), strict=True):
+    sheet = _Sheet(len(axes), 5, (2.05, 1.15), (0.3, 0.7))
+    for (x, y), axis in zip(sheet.corners, axes, strict=True):
+        count, heights = len(axis["labels"]), np.array(axis["shares"]) * sheet.height / (np.max(axis["shares"]) or 1)
+        edges, width = np.linspace(x, x + sheet.width, count + 1, retstep=True)
+        for own, colour, side in zip(heights, (DATA_COLOUR, SAMPLE_COLOUR), (0.1, 0.5), strict=True):
             if axis["levels"]:
-                edges = np.add.outer(places + side, [0, 0.4]).ravel()
-                panel.stairs(np.column_stack([shares, 0 * places]).ravel()[:-1], edges, color=colour, fill=True)
+                bars = np.add.outer(edges[:-1], [side * width, (side + 0.4) * width]).ravel()
+                sheet.axes.stairs(
+                    y + np.column_stack([own, 0 * own]).ravel()[:-1],
+                    bars,
+                    baseline=y,
+                    color=colour,
+                    fill=True,
+                    linewidth=0,
+                )
             else:
-                panel.stairs(shares, np.arange(len(labels) + 1) - 0.5, color=colour, fill=True, alpha=0.55)
-        count = len(places) if axis["levels"] else 4
-        ticks = (
-            places if len(places) <= count else np.unique(np.linspace(0, len(places) - 1, count).round().astype(int))
-        )
-        panel.set_xticks(
-            ticks, _short([labels[k] for k in ticks]), rotation=35 if len(ticks) < 9 else 65, ha="right", fontsize=6.5
-        )
-        panel.set_yticks([])
-        panel.set_title(axis["name"][:32], y=1)
-    return Picture.of(
-        "Each column", figure, "The share of rows with each value. Real rows are blue and synthetic ones orange."
-    )
+                sheet.axes.stairs(y + own, edges, baseline=y, color=colour, fill=True, alpha=0.55, linewidth=0)
+        ticks = np.unique(np.linspace(0, count - 1, count if axis["levels"] else 4).round().astype(int))
+        sheet.below(edges[ticks] + width / 2, y, _short([axis["labels"][k] for k in ticks]))
+        sheet.title(x, y, axis["name"][:32])
+    caption = "The share of rows with each value. Real rows are blue and synthetic ones orange."
+    return Picture.of("Each column", sheet.figure, caption)
 
 
 def _heat_maps(pairs: Sequence[Found]) -> Picture:
-    figure, grid = _grid(len(pairs), 3, (2.75, 1.35), (1.1, 1.0))
-    for panel, pair in zip(grid, pairs, strict=True):
+    sheet = _Sheet(len(pairs), 3, (2.75, 1.35), (1.1, 0.9))
+    for (x, y), pair in zip(sheet.corners, pairs, strict=True):
         down, across = pair["labels"]
         real, fake = (np.reshape(shares, (len(down), len(across))) for shares in pair["shares"])
-        panel.imshow(
-            np.sqrt(np.hstack([real, np.full((len(down), 1), np.nan), fake])),
-            "Blues",
-            vmin=0,
-            aspect="auto",
-            origin="lower",
-        )
-        panel.set_yticks(range(len(down)), _short(down), fontsize=6.5)
-        ticks = [k + side for side in (0, len(across) + 1) for k in range(len(across))]
-        panel.set_xticks(ticks, _short(across, 11) * 2, rotation=60, ha="right", fontsize=6.5)
-        panel.set_title("{} (up) by {}\nreal | synthetic".format(*_short(pair["names"], 24)), y=1, fontsize=8)
-        panel.tick_params(length=0)
-        panel.set_frame_on(False)
+        both = np.sqrt(np.hstack([real, np.full((len(down), 1), np.nan), fake]))
+        xs, ys = np.linspace(x, x + sheet.width, both.shape[1] + 1), np.linspace(y, y + sheet.height, len(down) + 1)
+        sheet.axes.pcolormesh(xs, ys, both, cmap="Blues", vmin=0)
+        for middle, label in zip((ys[1:] + ys[:-1]) / 2, _short(down), strict=True):
+            sheet.axes.text(x - 0.05, middle, label, ha="right", va="center", fontsize=6.5)
+        sheet.below(np.delete((xs[1:] + xs[:-1]) / 2, len(across)), y, _short(across, 11) * 2)
+        sheet.title(x, y, "{} (up) by {}\nreal | synthetic".format(*_short(pair["names"], 24)))
     caption = "Darker cells hold more rows. Pairs that differ come first, then those that depend most on each other."
-    return Picture.of("Pairs of columns", figure, caption)
+    return Picture.of("Pairs of columns", sheet.figure, caption)
 
 
 def _side_by_side(title: str, first: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = "") -> list[Table]:

@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from gensweep import store
 from gensweep.data.dataset import Dataset
 from gensweep.data.table import refitted
+from gensweep.metrics.neighbours import TREE_UP_TO
 from gensweep.runs.compose import Job, compose_jobs
 from gensweep.runs.model_config import model_config
 from gensweep.runs.plan import MOST_ROWS_AT_ONCE, Shape
@@ -17,7 +19,6 @@ from gensweep.runs.pool import Local
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run, run_of
 from gensweep.runs.sweep import Plan
-from gensweep.study.comparison import KL_COLUMNS
 from gensweep.study.entrants import Entrant
 from gensweep.study.judging import Judgement, is_worse, recommended, tied_with_best
 
@@ -45,6 +46,7 @@ class Candidate:
         steps: None for a family that is fitted in one go.
         seconds: That its training took.
         threads: That it was given.
+        trusted: The modules that its networks are built from.
     """
 
     entrant: Entrant
@@ -55,6 +57,7 @@ class Candidate:
     seconds: float
     judgement: Judgement
     threads: int = 1
+    trusted: tuple[str, ...] = ()
 
     @property
     def model(self) -> str:
@@ -88,6 +91,7 @@ class Race:
         tick: Called now and then.
     """
 
+    entrants: Sequence[Entrant]
     prepared: PreparedData
     described: dict[str, Any]
     sweep: store.Sweep
@@ -97,6 +101,7 @@ class Race:
     workers: int
     config_dir: Path | None
     tick: Callable[[], None]
+    _composed: dict[tuple[str, ...], Job] = field(default_factory=dict)
 
     @property
     def dataset(self) -> Dataset:
@@ -106,26 +111,32 @@ class Race:
     def left(self) -> float:
         return self.deadline - time.monotonic()
 
+    @cached_property
+    def _own_scaling(self) -> set[str]:
+        """The models that work in one scaling only. Composing is slow, so it is done once."""
+        models = list(dict.fromkeys(entrant.model for entrant in self.entrants))
+        jobs = compose_jobs([[f"model={model}"] for model in models], self.config_dir)
+        return {model for model, job in zip(models, jobs, strict=True) if model_config(job).scaling}
+
     def overrides(self, entrant: Entrant) -> list[str]:
         """All that `gensweep train` needs to repeat an entrant's run, but for the dataset's own settings."""
         own = entrant.settings(len(self.dataset.train) < FEW_ROWS)
-        fixed = model_config(compose_jobs([own], self.config_dir)[0]).scaling or any(
-            o.startswith("scaling=") for o in own
-        )
         spiked = sum(axis.nominal or axis.missing is not None for axis in self.dataset.axes)
-        own += ["scaling=separated"] * (not fixed and spiked <= FEW_SPIKED)
-        own += ["score.rows=500"] * (self.dataset.dim > KL_COLUMNS)  # It is slow there, and says little.
+        if spiked <= FEW_SPIKED and entrant.model not in self._own_scaling:
+            own += ["scaling=separated"] * all(not setting.startswith("scaling=") for setting in own)
+        if self.dataset.dim > TREE_UP_TO:  # KL is slow there, and says little.
+            own += ["score.rows=500"]
         return [*own, f"seed={self.seed}", "dataset=table"]
 
     def _jobs(self, entrants: Sequence[Entrant], refit: bool = False) -> list[Job]:
         shared = [f"workers={self.workers}", "trainer.checks=0", "trainer.pictures=0", "trainer.keep_optimizers=false"]
         shared += ["dataset.refit=true" if refit else "+metrics=judge"]
-        return [
-            replace(
-                job, config=job.config | {"dataset": job.config["dataset"] | self.described}, overridden=(), added=()
-            )
-            for job in compose_jobs([[*self.overrides(entrant), *shared] for entrant in entrants], self.config_dir)
-        ]
+        asked = [(*self.overrides(entrant), *shared) for entrant in entrants]
+        if new := [words for words in asked if words not in self._composed]:
+            for words, job in zip(new, compose_jobs(new, self.config_dir), strict=True):
+                config = job.config | {"dataset": job.config["dataset"] | self.described}
+                self._composed[words] = replace(job, config=config, overridden=(), added=())
+        return [self._composed[words] for words in asked]
 
     def _train(self, plan: Plan, until: float, patient: bool = False) -> list[store.Record]:
         """Until the time is up. If `patient`, go on until one run has finished, or until the deadline."""
@@ -141,7 +152,8 @@ class Race:
         arrays, scores = store.read_arrays(self.sweep.runs / run.name / store.ARRAYS), record["scores"]
         judgement = Judgement(arrays["placements"], bool(scores["copies"]), arrays.get("log_likelihoods"))
         steps, seconds = run.batch_size and run.steps, run.steps * (record["seconds_per_step"] or 0)
-        return Candidate(entrant, record["settings"]["size"], steps, run.name, scores, seconds, judgement, threads)
+        size = record["settings"]["size"]
+        return Candidate(entrant, size, steps, run.name, scores, seconds, judgement, threads, run.trusted)
 
     def _round(self, entrants: Sequence[Entrant], until: float, patient: bool = False) -> list[Candidate]:
         plan = Plan(self._jobs(entrants), self.sweep, self.backend, self.prepared, in_order=True)
@@ -155,10 +167,13 @@ class Race:
         """A family's smallest always enters. A larger one that is fitted in one go needs time, and rows."""
         rows, kept = len(self.dataset.train), list[Entrant]()
         for entrant, job in zip(entrants, self._jobs(entrants), strict=True):
-            shape = Shape.of(run := run_of(job, self.dataset))
-            quick = PASSES * shape.member_seconds * min(1, rows / MOST_ROWS_AT_ONCE) < seconds / 4
-            first = all(entrant.model != other.model for other in kept)
-            kept += [entrant] * bool(first or run.batch_size or (quick and shape.parameters <= rows * run.dim))
+            run = run_of(job, self.dataset)
+            if not run.batch_size and any(entrant.model == other.model for other in kept):
+                shape = Shape.of(run)
+                fit = PASSES * shape.member_seconds * min(1, rows / MOST_ROWS_AT_ONCE)
+                if fit > seconds / 4 or shape.parameters > rows * run.dim:
+                    continue
+            kept.append(entrant)
         return kept
 
     def _grown(self, candidate: Candidate, seconds: float, growth: float, threads: int = 1) -> Entrant | None:
@@ -191,10 +206,10 @@ class Race:
         hopeful = [c for c in growing[2:places] if not is_worse(c.judgement, growing[1].judgement, HOPELESS_LEVEL)]
         return [*growing[:2], *hopeful]
 
-    def run(self, entrants: Sequence[Entrant]) -> list[Candidate]:
+    def run(self) -> list[Candidate]:
         """Every candidate that has finished. Time is left for `refit`."""
         seconds = FIRST_SHARE * self.left
-        entrants = self._feasible(entrants, seconds)
+        entrants = self._feasible(self.entrants, seconds)
         latest = self._round(entrants, time.monotonic() + seconds, patient=True)
         if latest and not pick_of(latest).judgement.looks_perfect:
             # On a large table, those with the best chances may not have ended yet.
@@ -218,10 +233,6 @@ class Race:
                 finished = self._round(list(grown.values()), until)
                 everyone, latest = everyone + finished, [c for c in latest if c not in grown] + finished
         return everyone
-
-    def trusted(self, pick: Candidate) -> tuple[str, ...]:
-        """The modules that its networks are built from."""
-        return run_of(self._jobs([pick.entrant])[0], self.dataset).trusted
 
     def refit(self, pick: Candidate) -> store.Record | None:
         """The pick, trained again on the training and validation rows. None if the time or the run fails."""

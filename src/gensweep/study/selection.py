@@ -128,6 +128,7 @@ def select(
     deadline = started + budget - min(CLOSING_SECONDS, budget / 4)
     with console.progress_bar("Budget", hidden=not verbose) as show, Local() as backend:
         race = Race(
+            field,
             prepared,
             described,
             sweep,
@@ -139,7 +140,7 @@ def select(
             lambda: show((time.monotonic() - started) / budget),
         )
         try:
-            candidates = race.run(field)
+            candidates = race.run()
             refit = race.refit(pick_of(candidates)) if candidates else None
         except Stopped:
             raise KeyboardInterrupt from None
@@ -151,7 +152,7 @@ def select(
         candidates, key=lambda c: (c.judgement.copies, np.inf if c.scores["val_mdl"] is None else c.scores["val_mdl"])
     )
     run, scores = (refit["run"], refit["scores"]) if refit else (pick.run, pick.scores)
-    best, trained_on = load(sweep.runs / run, trust=race.trusted(pick)), (refitted(dataset) if refit else dataset).train
+    best, trained_on = load(sweep.runs / run, trust=pick.trusted), (refitted(dataset) if refit else dataset).train
     wanted = max(2000, len(dataset.test), min(SHOWN_ROWS, SHOWN_CELLS // dataset.dim))
     samples = best.rows(max(wanted, min(len(trained_on), TARGET_ROWS) * bool(target)), seed)
     kl, judged = (scores["kl"], scores["kl_se"], scores["kl_floor"]), samples[: max(2000, len(dataset.test))]
