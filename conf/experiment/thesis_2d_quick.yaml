@@ -11,7 +11,7 @@ hydra:
     grids:
       - {model: gan, size: 2, lr.level: "0.001,0.0003", lr.ratio: "1:3,2:3", steps: 15000}
       - {model: gan, size: 4, lr.level: 0.001, lr.ratio: "1:5,2:3"}  # The recipe's steps.
-      - {model: gan, size: 6, lr.level: 0.0005, lr.ratio: "1:5", steps: 21000}
+      - {model: gan, size: 6, lr.level: 0.0005, lr.ratio: "1:5", steps: 6000}
       - {model: gan, size: 8, lr.level: 0.0003, lr.ratio: "1:3", steps: 3000}
       - {model: gan, size: 10, lr.level: 0.0003, lr.ratio: "1:3", steps: 1500}
       - {model: realnvp, size: "1,2", lr.level: "0.01,0.003", steps: 4000}

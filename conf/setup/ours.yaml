@@ -1,3 +1,4 @@
 # @package _global_
-# The default recipe, under a name for reports.
+# The default recipe, for half of its steps.
 label: ours
+steps: 4500

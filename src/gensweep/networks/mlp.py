@@ -117,5 +117,10 @@ def components_for(generator: Config) -> int:
 
 
 def octaves_for(discriminator: Config, dim: int) -> int:
-    """`model.fourier_features=auto`. A user's module reads the rows themselves."""
-    return 6 if locate(discriminator["_target_"]) is Discriminator and dim <= 16 else 0
+    """`model.fourier_features=auto`. A user's module reads the rows themselves.
+
+    On a line, fine waves mostly let the discriminator learn the training rows' noise.
+    """
+    if locate(discriminator["_target_"]) is not Discriminator or dim > 16:
+        return 0
+    return 2 if dim == 1 else 6

@@ -20,11 +20,13 @@ class LearnedMixture(nn.Module):
 
     Attributes:
         spacing: About how far apart the components start, which is also their first width.
+        weight: Of `narrowness`. Many components cover a mode with less width, and many columns add up more terms.
     """
 
     def __init__(self, members: int, components: int, latent: int, dim: int) -> None:
         super().__init__()
         self.spacing = components ** (-1 / max(2, dim))
+        self.weight = 2 / (components * dim)
         self.means = nn.Parameter(initial_streams(members).normal(latent, components) / MEAN_RATE)
         self.log_widths = nn.Parameter(torch.full(self.means.shape, math.log(self.spacing) / WIDTH_RATE))
 
@@ -37,11 +39,11 @@ class LearnedMixture(nn.Module):
         )
 
     def narrowness(self, progress: float) -> Tensor:
-        """Each member's mean over k of KL(N(0, σₖ²) ‖ N(0, s²)), divided by their number: many need less width.
+        """Each member's mean over k of KL(N(0, σₖ²) ‖ N(0, s²)), times 2 / (components × dim).
 
         A component climbs to a peak of the discriminator, and there it gains by shrinking. Left alone, each mode ends
         as a few lumps. With this in the loss, a component is as wide as the discriminator lets it be. s is 1, but at
         first `spacing`: a component that grows while the modes are hidden ends astride two of them.
         """
         excess = WIDTH_RATE * self.log_widths - math.log(self.spacing if progress < FREE_FROM else 1)
-        return ((2 * excess).expm1() / 2 - excess).sum(dim=1).mean(dim=-1) / excess.shape[-1]
+        return self.weight * ((2 * excess).expm1() / 2 - excess).sum(dim=1).mean(dim=-1)
