@@ -11,7 +11,7 @@ import torch
 from gensweep import files, store, weights
 from gensweep.errors import require
 from gensweep.models.base import Model
-from gensweep.runs.compose import Job, within
+from gensweep.runs.compose import Job
 from gensweep.trained import run_folder
 
 GROUPS = ("model", "generator", "discriminator", "recipe", "dataset")
@@ -20,6 +20,20 @@ GROUPS = ("model", "generator", "discriminator", "recipe", "dataset")
 
 def optimizer_classes(settings: Mapping[str, Any]) -> list[str]:
     return [value["_target_"] for key, value in settings.items() if key.endswith("optimizer") and value]
+
+
+def _unasked_changes(job: Job, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    """The settings that differ although the command names neither them, nor another choice of their group."""
+    differing = [key for key, value in theirs.items() if value is not None and ours.get(key) != value]
+    unasked = [key for key in differing if key not in job.overridden and "optimizer" not in key]
+    if groups := [key for key in unasked if key in GROUPS]:
+        return groups
+    switched = {key for key in differing if key in GROUPS}
+    kept = {"model", "generator", "discriminator", "size", "scaling"} if switched <= {"dataset"} else set()
+    kept = (kept | {"conditional"}) - {"scaling"} if switched else kept | {"conditional", "dataset"}
+    # A built-in network's settings only repeat those under `model`.
+    derived = {key for key, _ in job.references if key.partition(".")[0] in ("generator", "discriminator")}
+    return [key for key in unasked if key.partition(".")[0] in kept and key not in derived]
 
 
 @dataclass(frozen=True)
@@ -43,17 +57,7 @@ class Start:
         record = store.read_record(folder)
         require(record["status"] == "ok", f"ckpt_path is {folder}, whose status is {record['status']}.")
         theirs = record["settings"]
-        differing = [
-            key
-            for key, value in theirs.items()
-            if (key in ("size", "scaling") or key.partition(".")[0] in ("model", "recipe", "dataset") or key in GROUPS)
-            and value is not None
-            and "optimizer" not in key
-            and settings.get(key) != value
-            and not any(within(key, name) for name in (*job.overridden, *["recipe"] * ("model" in job.overridden)))
-            and not (key.startswith("model.") and "recipe" in job.overridden)
-        ]
-        asked = [key for key in differing if key in GROUPS] or differing
+        asked = _unasked_changes(job, settings, theirs)
         words = shlex.join(f"{key}={str(theirs[key]).replace(' ', '')}" for key in asked)
         require(
             not asked, f"ckpt_path was trained with {words}. Add that to the command, or name what you want instead."
