@@ -35,6 +35,7 @@ batch_size: 256
 seed: 0
 scaling: ${recipe.scaling}
 betas: ${recipe.betas}  # Adam's.
+conditional: false  # Train on the dataset's labels.
 ckpt_path: null  # A finished run, whose networks and optimizers this one starts from.
 
 metrics: {}  # Further scores, each a _target_.

@@ -19,6 +19,8 @@ torch.set_num_threads(1)  # On tensors this small, threads only wait for each ot
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HF_HOME"], os.environ["HF_HUB_OFFLINE"] = str(tmp_path_factory.mktemp("hub")), "1"
+    os.environ.pop("HF_HUB_CACHE", None)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 

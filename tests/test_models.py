@@ -289,7 +289,7 @@ def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective
 
 def test_a_rare_path_that_runs_off_does_not_spoil_flow_matchings_samples():
     class StillNearTheData(VelocityField):
-        def forward(self, x, t):
+        def forward(self, x, t, context):
             return 1e4 * x * (x.abs() > 3)
 
     drawn = StillNearTheData(2, 2, [4], "silu", 0, 12).draw(Streams([0, 1], "a"), 4000)

@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
   - /recipe/gan: ${recipe}_${domain}  # The size, the steps and the rest of `model`.
+  - optional /recipe/gan_networks: ${recipe}_${generator}  # What suits this generator instead.
   - _self_
 
 model:

@@ -20,6 +20,7 @@ def _import_users(modules: Sequence[str]) -> None:
 
 
 def _sample(args: argparse.Namespace) -> None:
+    from gensweep.data.image_files import are_pictures, write_images
     from gensweep.data.writing import write_rows
     from gensweep.trained import load
 
@@ -27,15 +28,19 @@ def _sample(args: argparse.Namespace) -> None:
     model = load(args.run, trust=args.imports)
     require(
         not (args.output and model.was_trained_on(args.output)),
-        f"{args.output} is the table that the model was trained on. Choose another file.",
+        f"{args.output} is among the data that the model was trained on. Choose another name.",
     )
     for pair in args.given:
         require("=" in pair, f"--given takes COLUMN=VALUE, not {pair!r}.")
     given = dict(pair.split("=", 1) for pair in args.given)
     require(len(given) == len(args.given), "--given names a column twice.")
-    write_rows(args.output, model.pieces(args.n, args.seed, given), model.units.schema, args.n)
+    pieces, image = model.pieces(args.n, args.seed, given), model.units.image
+    if image and are_pictures(args.output):
+        write_images(args.output, pieces, image, args.n)
+    else:
+        write_rows(args.output, pieces, model.units.schema, args.n)
     if args.output:
-        print(f"Wrote {args.n:,} rows to {args.output}.")
+        print(f"Wrote {args.n:,} {'images' if image else 'rows'} to {args.output}.")
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -74,10 +79,13 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("run", type=Path)
     sample.add_argument("-n", type=int, default=1000, help="rows (default: 1000)")
     sample.add_argument(
-        "-o", "--output", type=Path, help=".csv, .tsv, .parquet, .xlsx or .npy (default: CSV on stdout)"
+        "-o",
+        "--output",
+        type=Path,
+        help=".csv, .tsv, .parquet, .xlsx or .npy; for images also .png or a folder (default: CSV on stdout)",
     )
     sample.add_argument("--seed", type=int, default=0)
-    about = "fix these columns of a table; the others follow"
+    about = "fix these columns of a table, or a conditional model's label"
     sample.add_argument("--given", nargs="+", action="extend", default=[], metavar="COLUMN=VALUE", help=about)
     sample.set_defaults(action=_sample)
 

@@ -54,11 +54,16 @@ def _place_digest(path: Path) -> str:
 
 
 def fingerprint(path: Path) -> dict[str, Any]:
-    """Enough to know a file again, moved or edited, without storing its path."""
+    """Enough to know a file or a folder again, moved or edited, without storing its path."""
+    if path.is_dir():
+        return {"place": _place_digest(path), "bytes": None}
     return {"place": _place_digest(path), "bytes": path.stat().st_size, "content": _content_digest(path)}
 
 
 def has_fingerprint(path: Path, known: dict[str, Any]) -> bool:
+    """For a folder's fingerprint: whether the path lies in it, where a new file would become part of the data."""
+    if known["bytes"] is None:
+        return known["place"] in map(_place_digest, (path, *path.resolve().parents))
     if not path.is_file():
         return False
     same_size = path.stat().st_size == known["bytes"]

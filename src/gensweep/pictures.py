@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from gensweep.data.image_files import grid
+
 SIDE, MARGIN = 256, 16
 WHITE, DATA, SAMPLES, BOTH, INK = range(5)
 PALETTE = [255, 255, 255, 86, 150, 214, 240, 130, 30, 125, 85, 90, 40, 40, 40]
@@ -69,9 +71,9 @@ def _panel(data: np.ndarray, samples: np.ndarray, names: Sequence[str], landscap
     return panel
 
 
-def digit_grid(rows: np.ndarray, shape: Sequence[int], side: int = 10) -> np.ndarray:
-    tiles = np.resize(rows, (side, side, *shape)).transpose(0, 2, 1, 3).reshape(side * shape[0], -1)
-    return ((1 - tiles) * 127.5).astype(np.uint8)
+def image_grid(rows: np.ndarray, shape: Sequence[int], side: int = 10) -> np.ndarray:
+    """A square of them. With too few, it starts again from the first."""
+    return grid(np.resize(rows, (side * side, rows.shape[1])), shape, side)
 
 
 def picture(
@@ -87,8 +89,8 @@ def picture(
         landscape: For data in the plane, a height for each point, which is shaded under them.
     """
     if image:
-        gap = np.full((10 * image[0], 8), 128, np.uint8)
-        whole = Image.fromarray(np.hstack([digit_grid(data, image), gap, digit_grid(samples, image)]))
+        left, right = image_grid(data, image), image_grid(samples, image)
+        whole = Image.fromarray(np.hstack([left, np.full_like(left[:, :8], 128), right]))
     else:
         pairs = [list(pair) for pair in combinations(range(min(len(names), MOST_COLUMNS)), 2)] or [[0]]
         panels = [

@@ -17,6 +17,7 @@ from gensweep.data.units import Units
 from gensweep.errors import InputError, require, whole
 from gensweep.kernels.door import fuse
 from gensweep.samplers.base import Sampler
+from gensweep.samplers.context import drawn_context
 from gensweep.stack.streams import Streams
 
 if TYPE_CHECKING:
@@ -47,8 +48,17 @@ class Trained:
         self.settings: dict[str, Any] = record["settings"] if record else {}
         self.scores: dict[str, Any] = record["scores"] if record else {}
 
-    def _draw(self, n: int, random: Streams) -> np.ndarray:
-        rows = self.units.decode(self.sampler.sample(random, n)[0].numpy())
+    @property
+    def _shares(self) -> torch.Tensor:
+        return torch.tensor([*(self.units.labels or {}).values()])
+
+    def _draw(self, n: int, random: Streams, label: int | None = None) -> np.ndarray:
+        """Without a `label`, a conditional model draws each class as often as the training rows have it."""
+        context = None
+        if classes := self.sampler.classes:
+            shares = self._shares if label is None else torch.eye(classes)[label]
+            context = drawn_context(shares[None], random, n)
+        rows = self.units.decode(self.sampler.sample(random, n, context)[0].numpy())
         if not np.isfinite(rows).all():
             raise FloatingPointError("The model's samples are not finite. Train it with a lower lr.level.")
         return rows
@@ -56,10 +66,10 @@ class Trained:
     def _streams(self, seed: int, number: int) -> Streams:
         return Streams([seed], "sample", number, like=next(self.sampler.parameters()))
 
-    def _piece(self, n: int, seed: int, number: int) -> np.ndarray:
+    def _piece(self, n: int, seed: int, number: int, label: int | None) -> np.ndarray:
         """The few rows that cannot be repaired to keep a table's rules are drawn again."""
         random, schema = self._streams(seed, number), self.units.schema
-        rows = self._draw(n, random)
+        rows = self._draw(n, random, label)
         if not (schema and schema.rules):
             return rows
         rows, drawn = rows[schema.is_valid(rows)], n
@@ -74,7 +84,9 @@ class Trained:
         from gensweep.data.given import conditional_pieces, fixed_values
 
         if not (schema := self.units.schema):
-            raise InputError("Columns can be fixed only in a model that was trained on a table.")
+            raise InputError(
+                "Only a table's columns can be given, or `label` to a model trained with conditional=true."
+            )
         weighted: Any = getattr(self.sampler, "weighted", None)
         fixed = fixed_values(schema, given)
 
@@ -84,15 +96,22 @@ class Trained:
 
         return conditional_pieces(schema, given, draw, n, seed)
 
+    def _label(self, given: Mapping[str, Any] | None) -> int | None:
+        if not (given and self.sampler.classes):
+            return None
+        require(list(given) == ["label"], f"A conditional model is given only `label`, not {', '.join(given)}.")
+        return self.units.class_of(given["label"])
+
     def pieces(self, n: int, seed: int = 0, given: Mapping[str, Any] | None = None) -> Iterator[np.ndarray]:
         """`rows`, in arrays of bounded size."""
         whole("n", n)
         whole("seed", seed, 0)
         size = max(1, CELLS_AT_ONCE // self.sampler.dim)
-        if given:
+        label = self._label(given)
+        if given and label is None:
             yield from self._conditional(n, seed, min(size, 2**14), given)
             return
-        asked = [(min(size, n - done), seed, number) for number, done in enumerate(range(0, n, size))]
+        asked = [(min(size, n - done), seed, number, label) for number, done in enumerate(range(0, n, size))]
         large = n * sum(p.numel() for p in self.sampler.parameters()) >= FUSE_FROM
         if not (len(asked) > 1 if self.sampler.threaded else large and fuse(self.sampler)):
             yield from itertools.starmap(self._piece, asked)
@@ -111,12 +130,13 @@ class Trained:
         """n rows in the data's own units: a DataFrame if it was trained on a table, else an (n, D) array.
 
         Args:
-            given: Cells to fix, by column name. The other columns follow their conditional law.
+            given: Cells to fix, by column name. The other columns follow their conditional law. Or the `label`,
+                for a model that was trained with `conditional=true`.
         """
         return self.units.present(self.rows(n, seed, given))
 
     def was_trained_on(self, path: Path) -> bool:
-        """Whether `path` is the data's file, or a copy of it."""
+        """Whether `path` is the data's file, a copy of it, or lies in the data's folder."""
         if known := self._record.get("file"):
             return files.has_fingerprint(path, known)
         named = self.settings.get("dataset.path")  # All that format 1 has, and relative to an unknown folder.
@@ -124,7 +144,9 @@ class Trained:
         return bool(parts) and path.exists() and list(path.resolve().parts[-len(parts) :]) == parts
 
     @torch.no_grad()
-    def _evaluate(self, function: Callable[[torch.Tensor], torch.Tensor], data: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _evaluate(
+        self, function: Callable[..., torch.Tensor], data: Any, label: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A network's number for each row of the user's, and the rows in the form of a split."""
         rows = self.units.rows_of(data)
         rows = rows.reshape(-1, 1) if self.sampler.dim == 1 and rows.ndim == 1 else np.atleast_2d(rows)
@@ -132,24 +154,39 @@ class Trained:
         require(rows.shape[1:] == (self.sampler.dim,), f"Expected shape (n, {self.sampler.dim}), not {rows.shape}.")
         z = torch.as_tensor(self.units.scaling.forward(rows)).to(next(self.sampler.parameters()))
         pieces = z.split(max(256, min(4096, CELLS_AT_ONCE // self.sampler.dim)))
-        return torch.cat([function(some.T[None])[0] for some in pieces]).cpu().numpy(), rows
+        own = [] if label is None else [torch.eye(self.sampler.classes)[None, label, :, None].to(z)]
+        found = [function(some.T[None], *(context.expand(-1, -1, len(some)) for context in own))[0] for some in pieces]
+        return torch.cat(found).cpu().numpy(), rows
 
-    def log_prob(self, data: Any) -> np.ndarray:
-        """The log-density of each row, in the data's own units. GANs and flow matching have none."""
-        scaled, rows = self._evaluate(self.sampler.log_prob, data)
+    def log_prob(self, data: Any, given: Mapping[str, Any] | None = None) -> np.ndarray:
+        """The log-density of each row, in the data's own units. GANs and flow matching have none.
+
+        That of a conditional model is summed over the classes, unless the `label` is given.
+        """
+        require(self.sampler.classes or not given, "Only a model that was trained with conditional=true takes `given`.")
+        if given or not self.sampler.classes:
+            scaled, rows = self._evaluate(self.sampler.log_prob, data, self._label(given))
+        else:
+            by_class = [self._evaluate(self.sampler.log_prob, data, label) for label in range(self.sampler.classes)]
+            joint = np.array([scaled for scaled, _ in by_class]) + self._shares.log().numpy()[:, None]
+            scaled, rows = np.logaddexp.reduce(joint), by_class[0][1]
         return scaled + self.units.scaling.log_slope(rows).sum(axis=1)
 
     @property
     def has_discriminator(self) -> bool:
         return self._discriminator is not None
 
-    def discriminator(self, data: Any) -> np.ndarray:
+    def discriminator(self, data: Any, given: Mapping[str, Any] | None = None) -> np.ndarray:
         """A GAN's raw score for each row, which is given in the data's own units. Higher is more like the data."""
         if self._discriminator is None:
             raise InputError("This run has no discriminator: it is no GAN, or was stored in format 1, which kept none.")
+        require(
+            bool(given) == bool(self.sampler.classes),
+            "`given` holds the `label` if the GAN is conditional, else nothing.",
+        )
         network = self._discriminator()
         random = Streams([0], "discriminator", like=next(network.parameters()))
-        return self._evaluate(lambda x: network(x, random), data)[0]
+        return self._evaluate(lambda x, *context: network(x, random, *context), data, self._label(given))[0]
 
 
 def run_folder(path: Path) -> Path:

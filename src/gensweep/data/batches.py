@@ -14,9 +14,14 @@ GATHERED = 2**16
 
 
 class Rows:
-    """One split in a model's units, ready to be drawn from."""
+    """One split in a model's units, ready to be drawn from.
 
-    def __init__(self, rows: np.ndarray, scaling: Scaling, like: Tensor) -> None:
+    Args:
+        context: Further columns for each row, which are handed on as they are.
+    """
+
+    def __init__(self, rows: np.ndarray, scaling: Scaling, like: Tensor, context: np.ndarray | None = None) -> None:
+        self.context = None if context is None else torch.as_tensor(context, device=like.device)
         low, width = scaling.cells(rows)
         self.low = torch.as_tensor(low).to(like)
         self.width = None if width is None else torch.as_tensor(width).to(like).expand_as(self.low)
@@ -31,6 +36,8 @@ class Rows:
         rows = self.low.index_select(0, flat)
         if self.width is not None:
             rows = self.link(rows.addcmul_(self.width.index_select(0, flat), noise.uniform(*rows.shape)[0]))
+        if self.context is not None:
+            rows = torch.cat([rows, self.context.index_select(0, flat).to(rows)], dim=1)
         return rows.unflatten(0, places.shape).mT.contiguous()
 
 

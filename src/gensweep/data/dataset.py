@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gensweep.data.axes import Axis
+from gensweep.data.labels import Labels
 from gensweep.errors import require
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ class Dataset:
 
     Attributes:
         schema: For a table, the way between its cells and these rows.
-        image: For images, their height and width. Pixels lie in [-1, 1].
+        image: For images, (height, width) or, in colour, (3, height, width). Pixels lie in [-1, 1].
         law: For a 1D law, the frozen SciPy distribution that the rows were drawn from.
-        labels: For digits, the training rows' classes. Only the digit classifier reads them.
+        labels: The rows' classes, for `conditional=true`.
         notes: What was understood of a user's file, to be shown before training.
         private: No real row may be written to a sweep's folder.
     """
@@ -35,9 +36,9 @@ class Dataset:
     validation: np.ndarray
     test: np.ndarray
     schema: "Schema | None" = None
-    image: tuple[int, int] | None = None
+    image: tuple[int, ...] | None = None
     law: Any = None
-    labels: np.ndarray | None = None
+    labels: Labels | None = None
     notes: tuple[str, ...] = ()
     private: bool = False
 
@@ -47,6 +48,8 @@ class Dataset:
             shaped = rows.ndim == 2 and rows.shape[1:] == self.train.shape[1:] and len(rows) >= FEWEST_HELD_OUT
             require(shaped, f"The {name} split has shape {rows.shape}; it needs {FEWEST_HELD_OUT} or more rows.")
             require(np.isfinite(rows).all(), f"The {name} split holds NaN or infinite values.")
+            labelled = self.labels is None or len(getattr(self.labels, name, ())) == len(rows)
+            require(labelled, f"labels must be a gensweep.data.labels.Labels, with one for each row of {name}.")
 
     @property
     def dim(self) -> int:
@@ -85,4 +88,11 @@ class Dataset:
         for rows in (self.train, self.validation, self.test):
             digest.update(repr(rows.shape).encode())
             digest.update(np.ascontiguousarray(rows).data)
+        if self.labels and not self.labels.digits:  # MNIST's follow from its pixels.
+            labels = self.labels
+            digest.update(
+                repr(
+                    [list(labels.names), *(s.tolist() for s in (labels.train, labels.validation, labels.test))]
+                ).encode()
+            )
         return digest.hexdigest()[:16]

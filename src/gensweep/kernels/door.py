@@ -73,7 +73,7 @@ def has_one_kernel(model: Any) -> bool:
     layers = getattr(model.sampler, "layers", ())
     perceptrons = [getattr(layer, "s_and_t", None) for layer in layers]
     narrow = all(isinstance(mlp, MLP) and max(mlp.sizes) < BLAS_FROM for mlp in perceptrons)
-    return bool(layers) and narrow and model.members.dim > 1
+    return bool(layers) and narrow and model.members.dim > 1 and not model.members.classes
 
 
 def _offers(model: Any) -> Iterator[Callable[[Any], Gradients]]:
@@ -102,7 +102,8 @@ def _behaviour(probe: Any) -> list[Tensor]:
     probe.random = probe.streams("probe")
     for scale, step in zip(PROBE_SCALES, (turn, max(turn, probe.members.steps // turn * turn)), strict=True):
         probe.steps_done = step - 1
-        seen += [loss.detach() for loss in probe.step(scale * rows.normal(probe.members.dim, PROBE_ROWS)).values()]
+        batch = scale * rows.normal(probe.members.dim + probe.members.classes, PROBE_ROWS)
+        seen += [loss.detach() for loss in probe.step(*probe.split(batch)).values()]
     return seen
 
 

@@ -36,6 +36,7 @@ class Members:
         shape: Of one row of data: (columns,), or (channels, height, width).
         rates: For each member, a × level and b × level for `lr.ratio` a:b.
         datasets: Each member's, for a family that needs more of them than batches.
+        classes: Of the labels that it is conditioned on; 0 for none.
     """
 
     shape: tuple[int, ...]
@@ -43,6 +44,7 @@ class Members:
     seeds: Sequence[int]
     rates: Sequence[tuple[float, float]]
     datasets: Sequence[Dataset] = ()
+    classes: int = 0
 
     @property
     def dim(self) -> int:
@@ -87,6 +89,8 @@ class Model(LightningModule):
     """Whether it needs noise in place of pixels' rounding."""
     scaling: ClassVar[str | None] = None
     """The only scaling that it works in, if there is just one."""
+    takes_context: ClassVar[bool] = False
+    """Whether it can be conditional. `step` and `loss` then also get each row's class, (members, classes, batch)."""
     longest_block: ClassVar[int] = 50
 
     sampler: Sampler
@@ -103,6 +107,7 @@ class Model(LightningModule):
     ) -> None:
         super().__init__()
         none_left("model", unknown)
+        require(self.takes_context or not members.classes, f"{type(self).__name__} cannot be conditional.")
         one_of("model.schedule", schedule, SCHEDULES)
         within("model.average", average, 0, 1)
         if clip is not None:
@@ -123,9 +128,9 @@ class Model(LightningModule):
     def loss(self, real: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def step(self, real: Tensor) -> dict[str, Tensor]:
+    def step(self, real: Tensor, *context: Any) -> dict[str, Tensor]:
         """Learn from one batch, and return the losses to plot."""
-        return {"train": self.minimise("train", self.loss, real)}
+        return {"train": self.minimise("train", self.loss, real, *context)}
 
     def make_optimizers(self) -> dict[str, Optimizer]:
         """By name. The sampler's comes first."""
@@ -199,6 +204,10 @@ class Model(LightningModule):
     def transfer_batch_to_device(self, batch: Block, device: torch.device, dataloader_idx: int) -> Block:
         return batch  # Its batches are made on the device.
 
+    def split(self, batch: Tensor) -> Sequence[Tensor]:
+        """The arguments of `step` and `loss`. A loader puts the context below the rows."""
+        return batch.split([self.members.dim, self.members.classes], dim=1) if self.members.classes else (batch,)
+
     def one_by_one(self, block: Block) -> Iterator[Any]:
         """A block as Lightning's batches of one step each, for a user's callbacks and loggers."""
         return (Block(block.number, [real]) for real in block.batches)
@@ -208,7 +217,7 @@ class Model(LightningModule):
             self.random, self._block = self.streams("training", block.number), block.number
         history: dict[str, list[Tensor]] = {}
         for real in block.batches:
-            for name, loss in self.step(real).items():
+            for name, loss in self.step(*self.split(real)).items():
                 history.setdefault(name, []).append(loss.detach())
             self.steps_done += 1
         return {"losses": {name: torch.stack(losses, dim=1).mean(dim=1) for name, losses in history.items()}}

@@ -36,13 +36,14 @@ class GAN(Model):
         | {"output", "skip", "gain", "dropout"}
     )
     dequantises = False
+    takes_context = True
     sampler: Generator
 
-    def step(self, real: Tensor) -> dict[str, Tensor]:
+    def step(self, real: Tensor, context: Tensor | None = None) -> dict[str, Tensor]:
         generators_turn = (self.steps_done + 1) % self.critic_steps == 0
         with torch.set_grad_enabled(generators_turn):
-            fake = self.generator.draw(self.random, real.shape[-1])
-            real, fake = self.as_seen(real), self.as_seen(fake)
+            fake = self.generator.draw(self.random, real.shape[-1], context)
+            real, fake = self.as_seen(real, context), self.as_seen(fake, context)
 
         losses = {"discriminator": self.minimise("discriminator", self.discriminator_loss, real, fake.detach())}
         self.regularisers.clip_weights(self.stacked_optimizers["discriminator"].weights)
@@ -50,9 +51,10 @@ class GAN(Model):
             losses["generator"] = self.minimise("generator", self.generator_loss, real, fake)
         return losses
 
-    def as_seen(self, rows: Tensor) -> Tensor:
-        """What the discriminator reads: the rows with instance noise, their Fourier features, and in packs."""
-        return self.discriminator.inputs(*self.regularisers.with_instance_noise(rows, self.progress, self.random))
+    def as_seen(self, rows: Tensor, context: Tensor | None) -> Tensor:
+        """What the discriminator reads: the rows with instance noise, their Fourier features and classes, in packs."""
+        noisy, sd = self.regularisers.with_instance_noise(rows, self.progress, self.random)
+        return self.discriminator.inputs(noisy, sd, context)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         scores = self.discriminator.both(real, fake, self.random)
@@ -98,12 +100,12 @@ class GAN(Model):
         self.objective, self.regularisers, self.critic_steps = objective, regularisers, critic_steps
         self.relativistic = len(inspect.signature(objective.generator).parameters) > 1
         self.makers = {"generator": generator_optimizer, "discriminator": discriminator_optimizer}
-        count, dim = len(members), members.dim
+        count, dim, classes = len(members), members.dim, members.classes
         inputs: Any = {"half": max(1, dim // 2), "auto": min(128, 2 * dim + 2)}.get(str(latent), latent)
         mixed: Any = mlp.components_for(generator) if components == "auto" else components
         octaves: Any = mlp.octaves_for(discriminator, dim) if fourier_features == "auto" else fourier_features
-        self.sampler = Generator(count, dim, generator, members.shape, inputs, noise, centred_noise, mixed)
-        self.discriminator = Discriminator(count, dim, discriminator, members.shape, inputs, octaves, pack)
+        self.sampler = Generator(count, dim, generator, members.shape, inputs, noise, centred_noise, mixed, classes)
+        self.discriminator = Discriminator(count, dim, discriminator, members.shape, inputs, octaves, pack, classes)
 
     @property
     def generator(self) -> Generator:

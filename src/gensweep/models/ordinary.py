@@ -1,6 +1,7 @@
 """A user's ordinary `LightningModule` as a family. The `Trainer` fits it as it is, and this stands beside it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,11 +11,11 @@ from torch import Tensor
 from gensweep.errors import require
 from gensweep.models.base import Block, Members, Model
 from gensweep.models.twins import accepted
-from gensweep.samplers.module import ModuleSampler
+from gensweep.samplers.module import ModuleSampler, labels_of
 from gensweep.stack.modules import PROBE_ROWS, cost_of
 from gensweep.stack.network import Stacking
 from gensweep.stack.streams import Streams, seed_globally
-from gensweep.targets import Config
+from gensweep.targets import Config, locate, names
 
 
 class Ordinary(Model):
@@ -24,14 +25,17 @@ class Ordinary(Model):
     """
 
     injected = ("module",)
+    takes_context = True
     longest_block = 1
     sampler: ModuleSampler
 
     def __init__(self, members: Members, module: Config) -> None:
         super().__init__(members)
+        conditional = names(locate(module["_target_"]), "classes")
+        require(conditional or not members.classes, f"To be conditional, {module['_target_']} must take `classes`.")
         rate = members.rates[0][0] if members.rates else 1e-3
         module = {key: {"lr": rate} | value if self.is_optimizer(value) else value for key, value in module.items()}
-        self.sampler = ModuleSampler(1, members.dim, module, members.shape, rate)
+        self.sampler = ModuleSampler(1, members.dim, module, members.shape, rate, members.classes)
         name, fitted = self.sampler.name, accepted(self.sampler.module, LightningModule)
         suits = isinstance(fitted, LightningModule) and hasattr(fitted, "sample")
         require(suits, f"{name} is neither a LightningModule with sample(n), nor a gensweep.models.base.Model.")
@@ -40,8 +44,11 @@ class Ordinary(Model):
         self._reached: set[int] = set()
         self._norms: dict[int, float] | None = {}
         if not members:
+            context = torch.ones(1, members.classes, PROBE_ROWS) if members.classes else None
             with self.evaluating():
-                self.cost = cost_of(fitted, lambda: self.sampler.draw(Streams([0], "probe"), PROBE_ROWS), PROBE_ROWS)
+                self.cost = cost_of(
+                    fitted, partial(self.sampler.draw, Streams([0], "probe"), PROBE_ROWS, context), PROBE_ROWS
+                )
 
     @staticmethod
     def is_optimizer(value: Any) -> bool:
@@ -63,9 +70,15 @@ class Ordinary(Model):
     def make_optimizers(self) -> dict[str, Any]:
         return {}
 
-    def one_by_one(self, block: Block) -> Iterator[Tensor]:
+    def as_batch(self, batch: Tensor) -> Any:
+        """What its steps get: rows (batch, *shape) or, if it is conditional, those and their labels (batch,)."""
+        real, *context = self.split(batch)
+        rows = real[0].T.reshape(-1, *self.members.shape).contiguous()
+        return (rows, *labels_of(*context)) if context else rows
+
+    def one_by_one(self, block: Block) -> Iterator[Any]:
         seed_globally(self.streams("training", block.number).key)
-        return (real[0].T.reshape(-1, *self.members.shape).contiguous() for real in block.batches)
+        return map(self.as_batch, block.batches)
 
     def before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         stepped = [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]

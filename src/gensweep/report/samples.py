@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
+from gensweep import store
+from gensweep.data.image_files import grid
 from gensweep.errors import InputError
-from gensweep.pictures import digit_grid, window
+from gensweep.pictures import image_grid, window
 from gensweep.report.parts import DATA_COLOUR, SAMPLE_COLOUR, Picture, Section, Table, panels
 from gensweep.report.results import Results
 from gensweep.report.scores import MOST_PANELS
@@ -21,7 +24,9 @@ def draw(panel: Any, data: Mapping[str, np.ndarray], samples: np.ndarray | None,
     """A histogram of one column, a scatter plot of two, or a grid of images."""
     test = data["test"]
     if "image" in data:
-        panel.imshow(digit_grid(test if samples is None else samples, data["image"].tolist(), 8), "gray")
+        panel.imshow(
+            image_grid(test if samples is None else samples, data["image"].tolist(), 8), "gray", vmin=0, vmax=255
+        )
         panel.set_axis_off()
         return
     layers = [(test[:, columns], DATA_COLOUR)] + ([] if samples is None else [(samples[:, columns], SAMPLE_COLOUR)])
@@ -63,15 +68,44 @@ def _grid(results: Results, rows: Any, titles: Any, with_samples: bool = True) -
     return figure
 
 
+def _beside_training_images(results: Results) -> list[Picture]:
+    paths = [
+        (row, results.sweep.folder / row.run / store.SAMPLES) for row in results.best("task", "variant").itertuples()
+    ]
+    kept = [
+        (row, arrays) for row, path in paths[:6] if path.exists() and "nearest" in (arrays := store.read_arrays(path))
+    ]
+    if not kept:
+        return []
+    figure = Figure(figsize=(9, 1.85 * len(kept)), layout="tight")
+    for panel, (row, arrays) in zip(figure.subplots(len(kept), squeeze=False)[:, 0], kept, strict=True):
+        pairs = np.concatenate([arrays["rows"][: len(arrays["nearest"])], arrays["nearest"]])
+        shape = results.data(row.data)["image"].tolist()
+        panel.imshow(grid(pairs, shape, len(arrays["nearest"])), "gray", vmin=0, vmax=255)
+        panel.set_title(f"{row.variant} on {row.task}")
+        panel.set_axis_off()
+    caption = "The first samples, unchosen, each above the training image that is nearest to it."
+    return [Picture.of("Samples beside training images", figure, caption)]
+
+
+def _score(results: Results, row: Any) -> str:
+    metric = next(task.monitor.metric for task in results.summary.tasks if task.name == row.task)
+    return f"{'KL' if metric == 'kl' else metric} {getattr(row, metric, np.nan):.3g}"
+
+
 def samples(results: Results) -> Section:
-    caption = f"{LEGEND} Each is the median seed of its setting, not the best."
+    neighbours = _beside_training_images(results)
+    caption = f"{'' if neighbours else LEGEND} Each is the median seed of its setting, not the best.".strip()
     if len(results.tasks) == 1:
         rows = results.means.head(MOST_SETTINGS)
         rows = pd.concat([rows, results.best("variant")]).drop_duplicates("run")
         titles = [
-            f"{textwrap.fill(row.setting.label or row.variant, 34)}\nKL {row.kl:.2f}" for row in rows.itertuples()
+            f"{textwrap.fill(row.setting.label or row.variant, 34)}\n{_score(results, row)}"
+            for row in rows.itertuples()
         ]
-        return Section("Samples", [Picture.of("Samples of the best settings", _grid(results, rows, titles), caption)])
+        return Section(
+            "Samples", [Picture.of("Samples of the best settings", _grid(results, rows, titles), caption), *neighbours]
+        )
     tasks, best = results.best("task"), results.best("variant", "task")
     items: list[Table | Picture] = [
         Picture.of("The datasets", _grid(results, tasks, tasks["task"], False), "Test rows.")
@@ -79,6 +113,8 @@ def samples(results: Results) -> Section:
     for variant in results.variants[:12]:
         if len(own := best[best["variant"] == variant]):
             sizes = ["" if pd.isna(size) else f"size {size}, " for size in own["size"]]
-            titles = [f"{row.task}\n{size}KL {row.kl:.2f}" for row, size in zip(own.itertuples(), sizes, strict=True)]
+            titles = [
+                f"{row.task}\n{size}{_score(results, row)}" for row, size in zip(own.itertuples(), sizes, strict=True)
+            ]
             items.append(Picture.of(f"The best samples of {variant}", _grid(results, own, titles), caption))
-    return Section("Samples", items)
+    return Section("Samples", [*items, *neighbours])

@@ -10,7 +10,11 @@ from gensweep.report.results import Results, mean_of
 
 MOST_PANELS = 30
 CHOSEN = "Each cell's setting is chosen on validation rows, and shown on test rows as the mean over its seeds."
-IMAGE_SCORES = ["digit_frechet", "digit_score", "rarest_digit", "bits_per_dim", "logit_log_likelihood"]
+IMAGE_SCORES = [
+    *(f"{features}_frechet{part}" for features in ("digit", "feature", "pixel") for part in ("", "_floor")),
+    *("precision", "recall", "copied", "digit_score", "rarest_digit", "label_accuracy", "bits_per_dim"),
+    "logit_log_likelihood",
+]
 VISIBLE_CONTRAST = 1.5
 """A heat map is drawn if its highest KL is this many times its lowest, or the floor."""
 
@@ -71,7 +75,8 @@ def by_size(results: Results) -> Section:
     if shown := [name for name in IMAGE_SCORES if name in cells]:
         images = _with_means(cells.dropna(subset=shown, how="all"), ["kl", *shown])
         caption = (
-            "Nearest-neighbour KL misleads on images. The digit scores come from a small classifier, not Inception."
+            "Nearest-neighbour KL misleads on images. A Fréchet distance's floor is that of real training images. "
+            "Its features are not Inception's, so it is no FID."
         )
         items.append(Table("Image scores", images[["task", "variant", "size", "parameters", "kl", *shown]], caption))
     return Section("Scores by size", items)

@@ -212,7 +212,9 @@ class Summary:
     def columns(self, task: Task) -> list[str]:
         """The scores to show: the one that ranks, on validation and on test rows, then the user's, KL and MDL."""
         monitor = task.monitor
-        wanted = dict.fromkeys([monitor.column, monitor.metric, *self.metrics, "kl", "mdl"])
+        wanted = dict.fromkeys(
+            [monitor.column, monitor.metric, *self.metrics, "bits_per_dim", "label_accuracy", "kl", "mdl"]
+        )
         return [column for column in wanted if any(setting.mean(column).count for setting in task.settings)]
 
     def diagnoses(self) -> list[tuple[str, list[store.Record]]]:

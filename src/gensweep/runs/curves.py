@@ -19,6 +19,7 @@ from gensweep.runs.loaders import VALIDATION_ROWS, rows_of
 from gensweep.runs.members import Snapshot, picture_of
 from gensweep.runs.plan import Stack
 from gensweep.runs.prepared import PreparedData
+from gensweep.samplers.context import drawn_context
 
 LOSS_POINTS, READING_POINTS = 100, 25
 BEST_CHECKS = 50
@@ -135,8 +136,11 @@ class Curves(_Periodic):
         """And the samples that it is of."""
         runs, data = self.stack.runs, [self.datasets[run.data] for run in self.stack.runs]
         references = [prepared.reference("validation", runs[0].scoring) for prepared in data]
+        random, n = self.model.streams("curve"), max(reference.quick_samples for reference in references)
+        shares = [[*(prepared.units(runs[0].scaling).labels or {}).values()] for prepared in data]
         with self.model.evaluating():
-            drawn = self.model.sampler.sample(self.model.streams("curve"), max(r.quick_samples for r in references))
+            context = drawn_context(torch.tensor(shares), random, n) if runs[0].classes else None
+            drawn = self.model.sampler.sample(random, n, context)
         samples = [prepared.units(runs[0].scaling).decode(z) for prepared, z in zip(data, drawn.numpy(), strict=True)]
         return [r.quick(x[: r.quick_samples]) for r, x in zip(references, samples, strict=True)], samples
 
@@ -198,7 +202,7 @@ class BestWeights(_Periodic):
             self._rows = leading_rows(rows_of(self.stack.runs, self.datasets, "validation", weights), VALIDATION_ROWS)
         model.random = model.streams("validation")
         with model.evaluating():
-            loss = model.loss(self._rows).nan_to_num(math.inf).unsqueeze(1)
+            loss = model.loss(*model.split(self._rows)).nan_to_num(math.inf).unsqueeze(1)
             better = loss <= self.best.get("loss", loss).to(loss)
             for name, value in {"weights": weights, "loss": loss}.items():
                 self.best[name] = torch.where(better, value, self.best.get(name, value).to(value))

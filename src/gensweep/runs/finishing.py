@@ -20,6 +20,7 @@ from gensweep.runs import scoring
 from gensweep.runs.compose import flatten
 from gensweep.runs.curves import KL_CURVE, BestWeights, Curves
 from gensweep.runs.events import EventLog
+from gensweep.runs.image_scores import DISTANCES
 from gensweep.runs.members import Snapshot, picture_of
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import BUILT_IN_SCORES, Run
@@ -28,7 +29,8 @@ from gensweep.runs.users_metrics import measure
 from gensweep.targets import targets_in
 from gensweep.trained import Trained, load
 
-CHARTED = ("val_kl", "kl", "mdl", "log_likelihood", "digit_frechet", "pixel_frechet")
+CHARTED = ("val_kl", "kl", "mdl", "log_likelihood", "bits_per_dim", "label_accuracy", *DISTANCES)
+NEIGHBOURS_KEPT = 12
 
 
 def _write_config(folder: Path, config: Mapping[str, Any]) -> None:
@@ -203,8 +205,11 @@ class Finishing(Callback):
             with files.replacing(folder / store.OPTIMIZERS) as scratch:
                 torch.save(states, scratch)
             record["optimizers"] = run.optimizers
-        if not _is_ours(record["sampler"]):  # A report imports nobody's code, and could not draw them.
-            store.write_arrays(folder / store.SAMPLES, {"rows": samples[: 100 if dataset.image else 2000]})
+        if dataset.image:
+            neighbours = prepared.image_judge().nearest_training_images(samples[:NEIGHBOURS_KEPT])
+            store.write_arrays(folder / store.SAMPLES, {"rows": samples[:64].astype(np.float16), "nearest": neighbours})
+        elif not _is_ours(record["sampler"]):  # A report imports nobody's code, and could not draw them.
+            store.write_arrays(folder / store.SAMPLES, {"rows": samples[:2000]})
         try:
             png = picture_of(trained, dataset, samples, self.stack.pictures > 0)
         except Exception as error:  # The weights and the scores are worth more than a picture.

@@ -55,7 +55,7 @@ def _models(run: Run) -> Iterator[dict[str, Any]]:
 def identities(run: Run) -> Iterator[str]:
     """The digests that format 1 may have named this run by. They covered its scoring, with or without its metrics."""
     config = run.job.config
-    if run.start or any(config["callbacks"].values()):
+    if run.start or run.classes or any(config["callbacks"].values()):
         return
     scoring = f"Scoring({', '.join(f'{key}={getattr(run.scoring, key)!r}' for key in SCORING)})"
     lr = [config["lr"][key] if f"lr.{key}" in run.reads else None for key in ("level", "ratio")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from gensweep.data.batches import Rows, batches, leading_rows
@@ -20,11 +21,12 @@ VALIDATION_ROWS = 2048
 def rows_of(
     runs: Sequence[Run], datasets: Mapping[str, PreparedData], split: str, like: Tensor
 ) -> list[tuple[Rows, int]]:
-    scaling = runs[0].scaling
-    rows = {
-        data: Rows(getattr(datasets[data].dataset, split), datasets[data].units(scaling).scaling, like.detach())
-        for data in {run.data for run in runs}
-    }
+    def of(prepared: PreparedData) -> Rows:
+        dataset, classes = prepared.dataset, runs[0].classes
+        context = getattr(dataset.labels, split)[:, None] == np.arange(classes) if classes else None
+        return Rows(getattr(dataset, split), prepared.units(runs[0].scaling).scaling, like.detach(), context)
+
+    rows = {data: of(datasets[data]) for data in {run.data for run in runs}}
     return [(rows[run.data], run.seed) for run in runs]
 
 
@@ -81,18 +83,17 @@ class Epochs(Blocks):
 class Validation:
     """For an ordinary module's `validation_step`."""
 
-    def __init__(self, model: Model, stack: Stack, datasets: Mapping[str, PreparedData]) -> None:
+    def __init__(self, model: Any, stack: Stack, datasets: Mapping[str, PreparedData]) -> None:
         self.model, self.run, self.datasets = model, stack.runs[0], datasets
         self.rows = min(VALIDATION_ROWS, len(datasets[self.run.data].dataset.validation))
 
     @cached_property
-    def _batches(self) -> Sequence[Tensor]:
+    def _rows(self) -> Tensor:
         members = rows_of([self.run], self.datasets, "validation", next(self.model.parameters()))
-        rows = leading_rows(members, self.rows)[0].T.reshape(-1, *self.run.row_shape).contiguous()
-        return rows.split(self.run.batch_size or self.rows)
+        return leading_rows(members, self.rows)
 
     def __len__(self) -> int:
         return math.ceil(self.rows / (self.run.batch_size or self.rows))
 
-    def __iter__(self) -> Iterator[Tensor]:
-        yield from (batch.clone() for batch in self._batches)
+    def __iter__(self) -> Iterator[Any]:
+        yield from map(self.model.as_batch, self._rows.clone().split(self.run.batch_size or self.rows, dim=-1))

@@ -45,8 +45,11 @@ class Snapshot:
 
 def picture_of(model: Trained, dataset: Dataset, samples: np.ndarray, landscape: bool) -> bytes:
     """With `landscape`, data in the plane lie over the discriminator's scores or the model's log-density."""
-    heights = (
-        model.discriminator if model.has_discriminator else model.log_prob if model.sampler.has_density() else None
-    )
+    if dataset.image:  # The same noise every time, so that each image can be followed. A line for each class.
+        labels = [name for name, share in (model.units.labels or {}).items() if share and model.sampler.classes][:10]
+        lines = [model.rows(10, k, {"label": label}) for k, label in enumerate(labels)]
+        samples = np.concatenate(lines) if lines else model.rows(100)
+    critic = model.discriminator if model.has_discriminator and not model.sampler.classes else None
+    heights = critic or (model.log_prob if model.sampler.has_density() else None)
     plane = landscape and dataset.dim == 2 and not dataset.schema
     return picture(dataset.shown, samples, dataset.names, dataset.image, heights if plane else None)

@@ -8,7 +8,7 @@ from gensweep.errors import require
 from gensweep.models.base import Model
 from gensweep.models.ordinary import Ordinary
 from gensweep.runs.compose import Job
-from gensweep.stack.network import Network
+from gensweep.stack.modules import is_stacked
 from gensweep.targets import locate, names
 
 OPTIMIZERS = ("optimizer", "generator_optimizer", "discriminator_optimizer")
@@ -83,7 +83,7 @@ def model_config(job: Job) -> ModelConfig:
     config, sized = _on_ladder(job, _with_optimizers(job, own))
     reads = {f"model.{key}" for key in own}
     for group in family.injected:
-        network = _group(job, group) if _extends(_group(job, group), Network) else _without_inherited(job, group)
+        network = _group(job, group) if is_stacked(_group(job, group)) else _without_inherited(job, group)
         config[group], also_sized = _on_ladder(job, network)
         reads, sized = reads | {f"{group}.{key}" for key in network}, sized or also_sized
     return ModelConfig(

@@ -33,7 +33,8 @@ PROCESS_BYTES = 500_000_000
 
 
 def model_for(runs: Sequence[Run], like: Run, datasets: Sequence[Dataset] = ()) -> Model:
-    members = Members(like.row_shape, like.steps, [run.seed for run in runs], [run.rates for run in runs], datasets)
+    seeds, rates = [run.seed for run in runs], [run.rates for run in runs]
+    members = Members(like.row_shape, like.steps, seeds, rates, datasets, like.classes)
     # A network's config is stored with the run, so the model gets it as it is.
     as_they_are = {key: like.model[key] for key in locate(like.model["_target_"]).injected}
     config = {key: value for key, value in like.model.items() if key not in as_they_are}

@@ -8,11 +8,11 @@ import numpy as np
 
 from gensweep.data.dataset import Dataset
 from gensweep.data.units import Units
-from gensweep.files import cache_folder, fingerprint
+from gensweep.files import fingerprint
 from gensweep.metrics.diagnosis import Landscape
-from gensweep.metrics.digits import DigitClassifier, PrincipalComponents
 from gensweep.metrics.fit import p_values
 from gensweep.metrics.kl import Reference, kl_floor
+from gensweep.runs.image_scores import ImageJudge
 from gensweep.runs.settings import Run, Scoring
 
 T = TypeVar("T")
@@ -21,12 +21,12 @@ T = TypeVar("T")
 class PreparedData:
     """
     Args:
-        path: The file that the dataset was read from, if any. Runs keep its fingerprint.
+        path: The file or folder that the dataset was read from, if any. Runs keep its fingerprint.
     """
 
     def __init__(self, dataset: Dataset, path: Any = None) -> None:
         self.dataset = dataset
-        named = isinstance(path, str | Path) and Path(path).expanduser().is_file()
+        named = isinstance(path, str | Path) and Path(path).expanduser().exists()
         self.file = fingerprint(Path(path).expanduser()) if named else None
         self._known: dict[Any, Any] = {}
 
@@ -56,23 +56,8 @@ class PreparedData:
             lambda: kl_floor(self.dataset.train, len(self.dataset.test), scoring),
         )
 
-    def classifier(self) -> DigitClassifier | None:
-        dataset = self.dataset
-        labels, image = dataset.labels, dataset.image
-        if labels is None or image is None:
-            return None
-        cache = cache_folder() / f"digit-classifier-{dataset.fingerprint}.safetensors"
-        return self.once("classifier", lambda: DigitClassifier(dataset.train, labels, image, cache))
-
-    def image_features(self) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray, np.ndarray]:
-        """The map from images to the features that they are compared by, and those of validation and test images."""
-
-        def make() -> Any:
-            classifier = self.classifier()
-            features = classifier.features_of if classifier else PrincipalComponents(self.dataset.train)
-            return features, features(self.dataset.validation), features(self.dataset.test)
-
-        return self.once("image features", make)
+    def image_judge(self) -> ImageJudge:
+        return self.once("image judge", lambda: ImageJudge(self.dataset))
 
     def prepare(self, run: Run) -> None:
         """Do the shared work now, before the workers would each do it."""
@@ -81,7 +66,7 @@ class PreparedData:
         self.reference("validation", run.scoring)
         self.reference("test", run.scoring).prepare_error()
         if self.dataset.image:
-            self.image_features()
+            self.image_judge()
         else:
             self.landscape()
         if self.dataset.law is not None:

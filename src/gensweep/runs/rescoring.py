@@ -16,7 +16,12 @@ from gensweep.runs.app import users_configs
 from gensweep.runs.compose import Job, compose_jobs, within
 
 CHANGEABLE = ("score", "metrics", "monitor", "workers", "dataset.path", "dataset.root", "debug", "trainer")
-OUR_DATASETS = ("gensweep.data.synthetic.", "gensweep.data.mnist.mnist", "gensweep.data.table.table")
+OUR_DATASETS = (
+    "gensweep.data.synthetic.",
+    "gensweep.data.mnist.",
+    "gensweep.data.images.images",
+    "gensweep.data.table.table",
+)
 
 
 def _modules_named_in(config_dir: Path | None) -> set[str]:

@@ -13,8 +13,8 @@ from gensweep.data.dataset import Dataset
 from gensweep.data.scaling import Logit, Pixels
 from gensweep.metrics import description_length
 from gensweep.metrics.diagnosis import diagnose_images, out_of_reach
-from gensweep.metrics.digits import classifier_score, frechet_distance
 from gensweep.metrics.fit import LEVEL, TESTS, p_values
+from gensweep.runs.image_scores import COPYING, DISTANCES, IMAGES
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run
 from gensweep.trained import Trained
@@ -23,8 +23,7 @@ Scores = dict[str, Any]
 
 FIT_SIZES, FIT_REPEATS = (1000, 500, 2000, 4000), 5
 POOR_KL = 0.1
-IMAGES = 2000
-RANKABLE = ("kl", "mdl", "log_likelihood", "bits_per_dim", "logit_log_likelihood", "digit_frechet", "pixel_frechet")
+RANKABLE = ("kl", "mdl", "log_likelihood", "bits_per_dim", "logit_log_likelihood", *DISTANCES)
 """The built-in scores that have a twin on validation rows."""
 
 
@@ -61,15 +60,10 @@ def _tests_of_fit(dataset: Dataset, draw: Callable[[int], np.ndarray], seed: int
     return scores
 
 
-def _image_scores(prepared: PreparedData, samples: np.ndarray) -> Scores:
-    (features_of, validation, test), classifier = prepared.image_features(), prepared.classifier()
-    features, name = features_of(samples), "digit_frechet" if classifier else "pixel_frechet"
-    scores = {f"val_{name}": frechet_distance(validation, features), name: frechet_distance(test, features)}
-    if classifier is None:
-        return scores
-    probabilities = classifier.probabilities(features)
-    rarest = np.bincount(probabilities.argmax(axis=1), minlength=10).min() / len(samples)
-    return scores | {"digit_score": classifier_score(probabilities), "rarest_digit": float(rarest)}
+def _label_accuracy(run: Run, prepared: PreparedData, model: Trained) -> float:
+    """The share of a conditional model's digits that the classifier reads as the digit that was asked for."""
+    drawn = (model.rows(IMAGES // 10, (run.seed + 2) * 2**32 - 1 - k, {"label": k}) for k in range(10))
+    return float(np.mean([prepared.image_judge().classes_of(images) == k for k, images in enumerate(drawn)]))
 
 
 def _likelihood(model: Trained, dataset: Dataset, rows: np.ndarray) -> Scores:
@@ -110,7 +104,9 @@ def score(run: Run, prepared: PreparedData, model: Trained, parameters: int) -> 
     if dataset.law is not None:
         scores |= _tests_of_fit(dataset, draw, run.seed)
     if dataset.image:
-        scores |= _image_scores(prepared, draw(IMAGES))
+        scores |= prepared.image_judge().scores(draw(IMAGES))
+        if model.sampler.classes and prepared.image_judge().classifier:
+            scores["label_accuracy"] = _label_accuracy(run, prepared, model)
     return scores, drawn[0]
 
 
@@ -132,8 +128,9 @@ def diagnosis(
     """A run fits badly if a test of fit rejects it or, without a known law, if its KL is clearly above zero."""
     dataset = prepared.dataset
     if dataset.image:  # KL cannot tell, so every run is looked at.
-        digits = prepared.classifier()
-        classes_of = digits and (lambda images: digits.probabilities(digits.features_of(images)).argmax(axis=1))
+        if scores["copies_flagged"]:
+            return COPYING.format(share=scores["copied"], expected=scores["copied_expected"])
+        classes_of = prepared.image_judge().classes_of if prepared.image_judge().classifier else None
         return unreachable(prepared, run.scaling, bounds) or diagnose_images(dataset.validation, samples, classes_of)
     if dataset.law is not None:
         poor = any(scores.get(f"accepts_{test}", 1) <= 0.5 for test in TESTS)

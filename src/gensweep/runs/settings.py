@@ -10,10 +10,12 @@ from functools import cached_property
 from typing import Any
 
 from gensweep.data.dataset import Dataset
+from gensweep.data.labels import MOST_CLASSES
 from gensweep.data.scaling import SCALINGS
 from gensweep.errors import InputError, one_of, positive, require, whole
 from gensweep.metrics.kl import Estimator
 from gensweep.runs.compose import Job, flatten, within_any
+from gensweep.runs.image_scores import distance_for
 from gensweep.runs.model_config import model_config
 from gensweep.runs.start import Start, optimizer_classes
 from gensweep.store import Monitor
@@ -23,7 +25,7 @@ MOST_BATCH = 2**20
 ABOUT_THE_SWEEP = ("workers", "dry_run", "experiment", "debug", "domain", "monitor.metric", "monitor.mode")
 ALWAYS_READ = frozenset(
     {"dataset", "seed", "scaling", "ckpt_path", "score", "metrics", "monitor", "trainer", "callbacks", "logger"}
-    | {"label", "workers", "dry_run"}
+    | {"conditional", "label", "workers", "dry_run"}
 )
 WHERE_DATA_LIVE = ("path", "root")
 BUILT_IN_SCORES = "built-in scores"
@@ -93,8 +95,10 @@ class Run:
     """
     Attributes:
         data: The fingerprint of the dataset's content.
+        distance: For images, the Fréchet distance that can be had of them.
         model: The model's config, with its networks and the rung of its size filled in.
         batch_size: None if the model is fitted to all training rows at once.
+        classes: Of the labels that it is conditioned on; 0 for none.
         reads: The settings that have an effect, by their dotted names or the name of their group.
         name: Its folder. A `Plan` gives it one.
         rescore: Parts of its scores that are to be computed again, even if their settings are unchanged.
@@ -109,11 +113,13 @@ class Run:
     scoring: Scoring
     monitor: Monitor
     machine: Machine
+    distance: str | None
     model: dict[str, Any] = field(default_factory=dict)
     rates: tuple[float, float] = (0, 0)
     steps: int = 1
     batch_size: int | None = None
     reads: frozenset[str] = ALWAYS_READ
+    classes: int = 0
     start: Start | None = None
     name: str = ""
     rescore: frozenset[str] = frozenset()
@@ -138,7 +144,9 @@ class Run:
     def shape(self) -> str:
         """Runs of one shape take the same time for a step."""
         whole_split = self.batch_size is None and self.data
-        return digest(self.model, self.row_shape, self.batch_size, self.machine.precision, whole_split, self.watched)
+        return digest(
+            self.model, self.row_shape, self.batch_size, self.machine.precision, whole_split, self.watched, self.classes
+        )
 
     @cached_property
     def _training(self) -> str:
@@ -147,7 +155,17 @@ class Run:
         start = self.start and (self.start.digest, self.continues_optimizers)
         whole_split = self.batch_size is None and self.data
         precision = self.machine.precision
-        return digest(self.model, self.batch_size, precision, whole_split, self.steps, self.scaling, callbacks, start)
+        return digest(
+            self.model,
+            self.batch_size,
+            precision,
+            whole_split,
+            self.steps,
+            self.scaling,
+            callbacks,
+            start,
+            self.classes,
+        )
 
     @cached_property
     def stack_key(self) -> str:
@@ -171,7 +189,7 @@ class Run:
     def scored(self) -> dict[str, str]:
         """The identity of each part of its scores."""
         own = {name: digest(config) for name, config in self.metrics.items()}
-        return {BUILT_IN_SCORES: digest(self.scoring, SCORES_VERSION), **own}
+        return {BUILT_IN_SCORES: digest(self.scoring, self.distance, SCORES_VERSION), **own}
 
     def stale(self, record: Mapping[str, Any]) -> list[str]:
         """The parts of its scores that a stored record lacks, or has by other settings."""
@@ -246,8 +264,19 @@ def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
 
 def _monitor(asked: Monitor, dataset: Dataset) -> Monitor:
     """Between images, nearest neighbours favour a blur, so KL does not rank them unless it is asked to."""
-    images = "pixel_frechet" if dataset.labels is None else "digit_frechet"
-    return replace(asked, metric=images if dataset.image else "kl") if asked.metric == "auto" else asked
+    return replace(asked, metric=distance_for(dataset) if dataset.image else "kl") if asked.metric == "auto" else asked
+
+
+def _classes(conditional: bool, dataset: Dataset) -> int:
+    one_of("conditional", conditional, (True, False))
+    if not conditional:
+        return 0
+    if dataset.labels is None:
+        table = " A table needs no conditional model: `sample --given` fixes any column." * bool(dataset.schema)
+        raise InputError(f"conditional=true needs labelled data, such as mnist28 or a folder with subfolders.{table}")
+    classes = len(dataset.labels.names)
+    require(classes <= MOST_CLASSES, f"The data have {classes:,} labels; the limit is {MOST_CLASSES:,}.")
+    return classes
 
 
 def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
@@ -263,12 +292,13 @@ def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
     return Run(
         job=job,
         data=dataset.fingerprint,
-        row_shape=(1, *dataset.image) if dataset.image else (dataset.dim,),
+        row_shape=(1, *dataset.image)[-3:] if dataset.image else (dataset.dim,),
         scaling=scaling,
         seed=config["seed"],
         scoring=_section(Scoring, "score", config["score"]),
         monitor=_monitor(_section(Monitor, "monitor", config["monitor"]), dataset),
         machine=_section(Machine, "trainer", config["trainer"]),
+        distance=distance_for(dataset) if dataset.image else None,
     )
 
 
@@ -298,6 +328,7 @@ def run_of(job: Job, dataset: Dataset) -> Run:
         rates=(a * level, b * level),
         steps=steps if stepping else 1,
         batch_size=config["batch_size"] if stepping else None,
+        classes=_classes(config["conditional"], dataset),
         reads=job.reached_from(ALWAYS_READ | model.reads | used | stepping),
         trusted=tuple({target.rpartition(".")[0] for target in targets_in(model.config)}),
     )

@@ -16,6 +16,7 @@ from gensweep.errors import InputError, require
 from gensweep.runs import checkpoints, notebook, users_metrics, watchers
 from gensweep.runs.backend import Backend, Work
 from gensweep.runs.compose import Job
+from gensweep.runs.image_scores import OFFLINE, PIXELS
 from gensweep.runs.machine import arithmetic, cores
 from gensweep.runs.naming import named
 from gensweep.runs.plan import Shape, Stack, model_for, partition, refuse_what_cannot_fit
@@ -141,7 +142,7 @@ class Plan:
         notes += [*self.resources.notes, *self.ignored]
         for run in self.distinct.values() if self.shapes else ():
             shape = self.shapes[run.shape]
-            notes += shape.notes
+            notes += [*shape.notes, *[OFFLINE] * (run.distance == PIXELS)]
             if reason := unreachable(self.datasets[run.data], run.scaling, shape.bounds):
                 advice = "Use scaling=standard and model.output=linear."
                 notes.append(f"{run.title} on {run.job.choices['dataset']}: {reason.partition(':')[0]}. {advice}")

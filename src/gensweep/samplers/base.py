@@ -31,6 +31,9 @@ class Sampler(Stored):
     threaded = False
     """Whether it samples on one core, so that pieces gain from being drawn in threads."""
 
+    classes = 0
+    """If it is conditional. Its `draw` and `log_prob` then take a `context`: see `gensweep.samplers.context`."""
+
     def draw(self, random: Streams, n: int) -> Tensor:
         """(members, dim, n)"""
         raise NotImplementedError
@@ -43,10 +46,13 @@ class Sampler(Stored):
         return type(self).log_prob is not Sampler.log_prob
 
     @torch.no_grad()
-    def sample(self, random: Streams, n: int) -> Tensor:
+    def sample(self, random: Streams, n: int, context: Tensor | None = None) -> Tensor:
         """Like `draw`, but (members, n, dim), on the CPU and in pieces of bounded size."""
-        piece = max(256, min(4096, CELLS_AT_ONCE // self.dim))
-        return torch.cat([self.draw(random, min(piece, n - done)).mT.cpu() for done in range(0, n, piece)], dim=1)
+        piece, drawn = max(256, min(4096, CELLS_AT_ONCE // self.dim)), []
+        for done in range(0, n, piece):
+            given = [] if context is None else [context[..., done : done + piece]]
+            drawn.append(self.draw(random, min(piece, n - done), *given).mT.cpu())
+        return torch.cat(drawn, dim=1)
 
 
 def standard_normal_log_prob(z: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gensweep.errors import whole
 from gensweep.samplers.base import Sampler, standard_normal_log_prob
+from gensweep.samplers.context import with_context
 from gensweep.stack.streams import Streams
 
 
@@ -24,13 +25,23 @@ class CouplingFlow(Sampler):
     """
 
     def __init__(
-        self, members: int, dim: int, layer: Callable[[int, int], nn.Module], couplings: int, shuffle: bool, **rest: Any
+        self,
+        members: int,
+        dim: int,
+        layer: Callable[[int, int], nn.Module],
+        couplings: int,
+        shuffle: bool,
+        classes: int,
+        **rest: Any,
     ) -> None:
-        super().__init__(members, dim, couplings=couplings, shuffle=shuffle, **rest)
+        super().__init__(members, dim, couplings=couplings, shuffle=shuffle, classes=classes, **rest)
+        self.classes = classes
         whole("model.couplings", couplings)
         self.halves = [(dim + 1) // 2, dim // 2]
         sizes = [self.halves[::-1] if depth % 2 else self.halves for depth in range(couplings)]
-        self.layers: Any = nn.ModuleList(layer(*size) if dim > 1 else layer(1, 1) for size in sizes)
+        self.layers: Any = nn.ModuleList(
+            layer(given + classes, changed) for given, changed in (sizes if dim > 1 else [(1, 1)] * couplings)
+        )
         permutations = np.random.RandomState(
             0
         )  # NumPy never changes this generator's stream, which stored runs rely on.
@@ -55,39 +66,39 @@ class CouplingFlow(Sampler):
             given, changed = changed, given
         return torch.cat(rows)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """x (members, dim, n) -> z (members, dim, n) and log |det dz/dx| (members, n)."""
         log_determinants = []
         if self.dim == 1:
             for layer in self.layers:
-                x, terms = layer(x, torch.ones_like(x))
+                x, terms = layer(x, with_context(torch.ones_like(x), context))
                 log_determinants.append(terms)
         else:
             given, changed = x.split(self.halves, dim=1)
             for depth, layer in enumerate(self.layers):
                 if depth in self.orders:
                     given, changed = self._permute(given, changed, self.orders[depth])
-                changed, terms = layer(changed, given)
+                changed, terms = layer(changed, with_context(given, context))
                 log_determinants.append(terms if terms.shape[1] == 1 else terms.sum(dim=1, keepdim=True))
                 given, changed = changed, given
             x = torch.cat([given, changed], dim=1)
         return x, torch.cat(log_determinants, dim=1).sum(dim=1)
 
-    def inverse(self, z: Tensor) -> Tensor:
+    def inverse(self, z: Tensor, context: Tensor | None = None) -> Tensor:
         if self.dim == 1:
             for layer in reversed(self.layers):
-                z = layer.inverse(z, torch.ones_like(z))
+                z = layer.inverse(z, with_context(torch.ones_like(z), context))
             return z
         given, changed = z.split(self.halves[::-1] if len(self.layers) % 2 else self.halves, dim=1)
         for depth in reversed(range(len(self.layers))):
-            given, changed = changed, self.layers[depth].inverse(given, changed)
+            given, changed = changed, self.layers[depth].inverse(given, with_context(changed, context))
             if depth in self.orders:
                 given, changed = self._permute(given, changed, self.orders[depth].argsort())
         return torch.cat([given, changed], dim=1)
 
-    def draw(self, random: Streams, n: int) -> Tensor:
-        return self.inverse(random.normal(self.dim, n))
+    def draw(self, random: Streams, n: int, context: Tensor | None = None) -> Tensor:
+        return self.inverse(random.normal(self.dim, n), context)
 
-    def log_prob(self, x: Tensor) -> Tensor:
-        z, log_determinant = self(x)
+    def log_prob(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        z, log_determinant = self(x, context)
         return standard_normal_log_prob(z) + log_determinant

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from gensweep.errors import require, whole
 from gensweep.samplers.base import Stored
+from gensweep.samplers.context import with_context
 from gensweep.stack import modules
 from gensweep.stack.streams import Streams
-from gensweep.targets import Config
+from gensweep.targets import Config, locate, names
 
 MOST_OCTAVES = 16
 """Finer waves would be lost in float32's rounding."""
@@ -65,24 +66,38 @@ class Discriminator(Stored):
         latent: int,
         octaves: int = 0,
         pack: int = 1,
+        classes: int = 0,
     ) -> None:
-        super().__init__(members, dim, network=network, shape=list(shape), latent=latent, octaves=octaves, pack=pack)
+        super().__init__(
+            members, dim, network=network, shape=list(shape), latent=latent, octaves=octaves, pack=pack, classes=classes
+        )
         whole("model.fourier_features", octaves, 0)
         require(octaves <= MOST_OCTAVES, f"model.fourier_features is {octaves}; the limit is {MOST_OCTAVES} octaves.")
         whole("model.pack", pack)
         self.octaves, self.pack = octaves, pack
+        # A built-in perceptron reads the class as an input. A module gives a score for each, and the class picks one.
+        self.picks = classes if classes and not modules.is_stacked(network) else 0
+        if self.picks:
+            suits = names(locate(network["_target_"]), "classes") and pack == 1
+            require(suits, f"To be conditional, {network['_target_']} must take `classes`, and model.pack must be 1.")
         shape = (shape[0] * (1 + 2 * octaves) * pack, *shape[1:])
-        self.network = modules.network(network, "discriminator", members, shape, (1,), latent=latent, shape=shape)
+        shape = (math.prod(shape) + classes * pack,) if classes and not self.picks else shape
+        offered = {"latent": latent, "shape": shape, "classes": classes}
+        self.network = modules.network(network, "discriminator", members, shape, (self.picks or 1,), **offered)
 
-    def inputs(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+    def inputs(self, x: Tensor, noise: Tensor | None = None, context: Tensor | None = None) -> Tensor:
         """What the network reads of rows (members, dim, batch) that carry instance noise of this sd."""
         if self.octaves:
             x = fourier_features(x, self.octaves, noise)
+        x = with_context(x, context)
         return packed(x, self.pack) if self.pack > 1 else x
 
     def score(self, inputs: Tensor, random: Streams) -> Tensor:
         """Raw scores (members, batch), higher for `inputs` that look real."""
-        return self.network(inputs, random).flatten(1)
+        if not self.picks:
+            return self.network(inputs, random).flatten(1)
+        rows, context = inputs.split([inputs.shape[1] - self.picks, self.picks], dim=1)
+        return (self.network(rows, random) * context.detach()).sum(dim=1)
 
     def both(self, real: Tensor, fake: Tensor, random: Streams) -> Sequence[Tensor]:
         """The scores of each. They go through as one batch only if that changes nothing, as BatchNorm would."""
@@ -90,6 +105,8 @@ class Discriminator(Stored):
             return self.score(torch.cat([real, fake], dim=-1), random).chunk(2, dim=-1)
         return self.score(real, random), self.score(fake, random)
 
-    def forward(self, x: Tensor, random: Streams) -> Tensor:
+    def forward(self, x: Tensor, random: Streams, context: Tensor | None = None) -> Tensor:
         """The score of each row, in a pack of its own copies: (members, dim, batch) -> (members, batch)."""
-        return self.score(self.inputs(x.tile(self.pack)), random)
+        return self.score(
+            self.inputs(x.tile(self.pack), None, None if context is None else context.tile(self.pack)), random
+        )

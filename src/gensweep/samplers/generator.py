@@ -6,6 +6,7 @@ from torch import Tensor
 
 from gensweep.errors import one_of, whole
 from gensweep.samplers.base import Sampler
+from gensweep.samplers.context import with_context
 from gensweep.samplers.noise import LearnedMixture
 from gensweep.stack import modules
 from gensweep.stack.streams import Streams
@@ -28,19 +29,21 @@ class Generator(Sampler):
         noise: str,
         centred: bool,
         components: int = 0,
+        classes: int = 0,
     ) -> None:
-        own = {"latent": latent, "noise": noise, "centred": centred, "components": components}
+        own = {"latent": latent, "noise": noise, "centred": centred, "components": components, "classes": classes}
         super().__init__(members, dim, network=network, shape=list(shape), **own)
         whole("model.components", components, 0)
         whole("model.latent", latent)
         one_of("model.noise", noise, ("normal", "uniform"))
         self.latent, self.noise, self.centred, shape = latent, noise, centred, tuple(shape)
-        self.network = modules.network(network, "generator", members, (latent,), shape, latent=latent, shape=shape)
+        self.classes, inputs = classes, latent + classes
+        self.network = modules.network(network, "generator", members, (inputs,), shape, latent=inputs, shape=shape)
         self.mixture = LearnedMixture(members, components, latent, dim) if components else None
         self.bounds = self.network.bounds
 
-    def draw(self, random: Streams, n: int) -> Tensor:
+    def draw(self, random: Streams, n: int, context: Tensor | None = None) -> Tensor:
         z = random.normal(self.latent, n) if self.noise == "normal" else random.uniform(self.latent, n)
         if self.centred and self.noise == "uniform":
             z = (z - 0.5) * 12**0.5
-        return self.network(self.mixture(z, random) if self.mixture else z, random)
+        return self.network(with_context(self.mixture(z, random) if self.mixture else z, context), random)

@@ -138,6 +138,8 @@ def _stacking(name: str, make: Any, inputs: Shape) -> Stacking:
     if not _mismatch(make, (0, 1), inputs, "error"):
         return Stacking(f"{name} is stacked by torch.func")
     if reason := _mismatch(make, (0, 0), inputs, "same"):
+        normed = any("SpectralNorm" in type(part).__name__ for part in make(0).modules())
+        reason = "it has spectral norm" if normed else reason
         return Stacking(f"{name} does not run under torch.func ({reason})", alone=True)
     return Stacking(f"{name} is stacked by torch.func, a seed at a time, as it draws random numbers", one_seed=True)
 
@@ -151,9 +153,14 @@ def _module(config: Config, role: str, inputs: Shape, offered: Config, seed: int
         return module
 
 
+def is_stacked(config: Config) -> bool:
+    """Whether it names a `Network`, and not an ordinary module."""
+    return isinstance(kind := locate(config["_target_"]), type) and issubclass(kind, Network)
+
+
 def network(config: Config, role: str, members: int, inputs: Shape, outputs: Shape, **offered: Any) -> Network:
     """The stack that a config describes. Its constructor is given those of `offered` that it names."""
-    if isinstance(kind := locate(config["_target_"]), type) and issubclass(kind, Network):
+    if is_stacked(config):
         return instantiate(config, given={"members": members}, **offered)
     make = partial(_module, config, role, inputs, offered)
     for name in offered.keys() & config.keys():

@@ -15,6 +15,7 @@ class FlowMatching(Model):
     ladder = tuple(
         {"hidden": [width] * depth} for width, depth in ((16, 2), (32, 3), (64, 3), (128, 4), (256, 4), (512, 4))
     )
+    takes_context = True
     sampler: VelocityField
 
     def __init__(
@@ -29,9 +30,11 @@ class FlowMatching(Model):
     ) -> None:
         super().__init__(members, **training)
         octaves = (5 if members.dim <= 32 else 0) if octaves == "auto" else octaves
-        self.sampler = VelocityField(len(members), members.dim, hidden, activation, octaves, solver_steps, gain)
+        self.sampler = VelocityField(
+            len(members), members.dim, hidden, activation, octaves, solver_steps, gain, members.classes
+        )
 
-    def loss(self, real: Tensor) -> Tensor:
+    def loss(self, real: Tensor, context: Tensor | None = None) -> Tensor:
         noise = self.random.normal(*real.shape[1:])
         t = 1 - self.random.uniform(1, real.shape[-1]).square()  # More often near the data, where the detail is.
-        return (self.sampler(noise.lerp(real, t), t) - (real - noise)).square().mean(dim=(1, 2))
+        return (self.sampler(noise.lerp(real, t), t, context) - (real - noise)).square().mean(dim=(1, 2))

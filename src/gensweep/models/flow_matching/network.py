@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gensweep.errors import whole
 from gensweep.samplers.base import Sampler
+from gensweep.samplers.context import with_context
 from gensweep.stack.mlp import MLP
 from gensweep.stack.streams import Streams
 
@@ -40,38 +41,45 @@ class VelocityField(Sampler):
         octaves: int,
         solver_steps: int,
         gain: float = 1,
+        classes: int = 0,
     ) -> None:
         super().__init__(
-            members, dim, hidden=list(hidden), activation=activation, octaves=octaves, solver_steps=solver_steps
+            members,
+            dim,
+            hidden=list(hidden),
+            activation=activation,
+            octaves=octaves,
+            solver_steps=solver_steps,
+            classes=classes,
         )
         whole("model.octaves", octaves, 0)
         whole("model.solver_steps", solver_steps)
-        self.octaves, self.solver_steps = octaves, solver_steps
+        self.octaves, self.solver_steps, self.classes = octaves, solver_steps, classes
         self.network = MLP(
-            members, [dim * (1 + 2 * octaves) + 1 + 2 * TIME_OCTAVES, *hidden, dim], activation, gain=gain
+            members, [dim * (1 + 2 * octaves) + 1 + 2 * TIME_OCTAVES + classes, *hidden, dim], activation, gain=gain
         )
 
-    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+    def forward(self, x: Tensor, t: Tensor, context: Tensor | None = None) -> Tensor:
         """x (members, dim, n) and t (members, 1, n) -> v (members, dim, n)."""
         # Early on, x is mostly noise and its features say nothing, so they fade in.
         fine = [feature * t**2 for feature in _fourier_features(x, self.octaves, 2.0)]
-        return self.network(
-            torch.cat([x, *fine, 2 * t - 1, *_fourier_features(t, TIME_OCTAVES, math.pi)], dim=1)
-        ).squeeze(1)
+        inputs = torch.cat([x, *fine, 2 * t - 1, *_fourier_features(t, TIME_OCTAVES, math.pi)], dim=1)
+        return self.network(with_context(inputs, context)).squeeze(1)
 
-    def draw(self, random: Streams, n: int) -> Tensor:
+    def draw(self, random: Streams, n: int, context: Tensor | None = None) -> Tensor:
         noise = random.normal(self.dim, n)
-        x = self._carry(noise)
+        x = self._carry(noise, context)
         # Away from the data the field is untrained, and a rare path runs off. It starts again nearer the centre.
         lost = ~(x.abs() < FAR).all(dim=1, keepdim=True)
         if (again := lost.any(dim=0)[0]).any():
-            x[..., again] = torch.where(lost[..., again], self._carry(noise[..., again] / 2), x[..., again])
+            anew = self._carry(noise[..., again] / 2, None if context is None else context[..., again])
+            x[..., again] = torch.where(lost[..., again], anew, x[..., again])
         return x
 
-    def _carry(self, x: Tensor) -> Tensor:
+    def _carry(self, x: Tensor, context: Tensor | None) -> Tensor:
         # The steps shorten towards t = 1, where fine structure forms.
         times = [1 - (1 - k / self.solver_steps) ** 2 for k in range(self.solver_steps + 1)]
         for start, end in pairwise(times):
             t, step = torch.full_like(x[:, :1], start), end - start
-            x = x + step * self(x + step / 2 * self(x, t), t + step / 2)
+            x = x + step * self(x + step / 2 * self(x, t, context), t + step / 2, context)
         return x

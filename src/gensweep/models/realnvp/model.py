@@ -33,7 +33,9 @@ class RealNVP(Flow):
     ) -> None:
         super().__init__(members, **training)
         gains = {"gain": gain, "last_gain": 0 if identity_start else 1}
-        self.sampler = AffineFlow(len(members), members.dim, width, couplings, activation, shuffle, **gains)
+        self.sampler = AffineFlow(
+            len(members), members.dim, width, couplings, activation, shuffle, members.classes, **gains
+        )
 
     def caveats(self) -> list[str]:
         if self.members.dim > 1:

@@ -38,7 +38,15 @@ class AffineFlow(CouplingFlow):
     """
 
     def __init__(
-        self, members: int, dim: int, width: int, couplings: int, activation: str, shuffle: bool, **gains: Any
+        self,
+        members: int,
+        dim: int,
+        width: int,
+        couplings: int,
+        activation: str,
+        shuffle: bool,
+        classes: int = 0,
+        **gains: Any,
     ) -> None:
         layer = partial(AffineLayer, members=members, width=width, activation=activation, **gains)
-        super().__init__(members, dim, layer, couplings, shuffle, width=width, activation=activation)
+        super().__init__(members, dim, layer, couplings, shuffle, classes, width=width, activation=activation)

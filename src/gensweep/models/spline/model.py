@@ -29,4 +29,6 @@ class Spline(Flow):
     ) -> None:
         super().__init__(members, **training)
         gains = {"gain": gain, "last_gain": 0 if identity_start else 1}
-        self.sampler = SplineFlow(len(members), members.dim, width, couplings, bins, activation, shuffle, **gains)
+        self.sampler = SplineFlow(
+            len(members), members.dim, width, couplings, bins, activation, shuffle, members.classes, **gains
+        )

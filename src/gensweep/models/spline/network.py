@@ -44,6 +44,7 @@ class SplineFlow(CouplingFlow):
         bins: int,
         activation: str,
         shuffle: bool,
+        classes: int = 0,
         **gains: Any,
     ) -> None:
         whole("model.bins", bins, 2)
@@ -51,4 +52,6 @@ class SplineFlow(CouplingFlow):
         def layer(given: int, changed: int) -> SplineLayer:
             return SplineLayer(members, given, changed, width, bins, activation, **gains)
 
-        super().__init__(members, dim, layer, couplings, shuffle, width=width, bins=bins, activation=activation)
+        super().__init__(
+            members, dim, layer, couplings, shuffle, classes, width=width, bins=bins, activation=activation
+        )

@@ -93,7 +93,7 @@ class TreeChain(Sampler):
         """(n, dim) rows that have the `given` values, and the log of the density of those values in each."""
         return self.chain.draw(n, np.random.default_rng(random.next_key()), given)
 
-    def sample(self, random: Streams, n: int) -> Tensor:
+    def sample(self, random: Streams, n: int, context: Tensor | None = None) -> Tensor:
         return torch.from_numpy(self.weighted(random, n, {})[0])[None]
 
     def draw(self, random: Streams, n: int) -> Tensor:

@@ -1,0 +1,6 @@
+# @package _global_
+size: 2
+steps: 6000
+batch_size: 64
+model:
+  latent: 64
