@@ -20,8 +20,8 @@ hydra:
       - {label: no Fourier features, model.fourier_features: 0}
       - {label: no instance noise, model.instance_noise: 0}
       # The usual remedies, on a generator of plain noise and a discriminator of plain rows.
-      - &bare {label: bare, model: "gan,r3gan", model.components: 0, model.skip: false, model.fourier_features: 0}
-      - {<<: *bare, label: bare with packs of 4, model: gan, model.pack: 4}
+      - &bare {label: bare, model.components: 0, model.skip: false, model.fourier_features: 0}
+      - {<<: *bare, label: bare with packs of 4, model.pack: 4}
       # Made up after the recipe was fixed: unequal weights and widths, far from the origin.
       - label: unequal 2D
         dataset: mixture
