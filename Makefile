@@ -7,7 +7,7 @@ run: .venv/ready
 	$(BIN)/python train.py -m model=gan dataset=blobs lr.ratio=2:3
 
 test: .venv/ready
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .

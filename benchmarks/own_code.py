@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, RandomSampler
 
 from gensweep.data.synthetic import planar
 
-TURNS, STEPS = 5, 400
+TURNS, STEPS = 3, 400
 ROWS = planar("moons", noise=0.1).train
 OWN_GAN = ["generator._target_=usual.generator", "discriminator._target_=usual.discriminator", "recipe=plain"]
 

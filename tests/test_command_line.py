@@ -10,6 +10,7 @@ import gensweep
 from gensweep.cli import main
 from gensweep.runs import processes
 from gensweep.runs.command_line import Command
+from gensweep.runs.pool import Local
 
 
 def test_the_multirun_flag_may_stand_anywhere(train, tmp_path):
@@ -59,3 +60,24 @@ def test_any_mix_of_families_reports(train, tmp_path):
     train(tmp_path, "-m", "model=gan,gmm", "size=1", "steps=50")
     main(["report", str(tmp_path)])
     assert "gmm" in (tmp_path / "report.html").read_text()
+
+
+def test_the_folder_and_the_launcher_count_without_the_multirun_flag_too(tmp_path, monkeypatch, capsys):
+    submitted = []
+    monkeypatch.setattr(sys, "argv", ["gensweep"])
+    monkeypatch.setattr(
+        "gensweep.runs.slurm.Slurm.train", lambda self, work: submitted.append(work) or Local(True).train(work)
+    )
+    main(
+        [
+            "train",
+            "model=realnvp",
+            "size=1",
+            "steps=9",
+            "epochs=0.1",
+            "hydra/launcher=slurm",
+            f"hydra.sweep.dir={tmp_path}",
+        ]
+    )
+    assert [work.sweep.folder for work in submitted] == [tmp_path]
+    assert "steps has no effect while epochs is set" in capsys.readouterr().out

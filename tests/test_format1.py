@@ -66,3 +66,14 @@ def test_a_finished_sweep_is_not_trained_again(train, old):
     written = {path: path.read_bytes() for path in old.glob("resumed/runs/*/weights.safetensors")}
     assert len(train(old / "resumed", *RESUME.split())) == 4
     assert {path: path.read_bytes() for path in old.glob("resumed/runs/*/weights.safetensors")} == written
+
+
+def test_old_runs_take_a_new_metric_and_a_flow_trains_further(train, old):
+    main(["score", str(old / "families"), "+metrics.width._target_=own.width", "workers=1"])
+    rows = pd.read_csv(old / "families" / "results.csv", index_col="model")
+    assert rows.width.notna().all()
+    words = "size=1", "steps=5", "dataset=moons", "dataset.rows=200"
+    start = f"ckpt_path={old / 'families' / rows.run['realnvp']}"
+    train(old / "further", "model=realnvp", *words, "lr.level=1e-9", start)
+    before = gensweep.load(old / "families" / rows.run["realnvp"])
+    np.testing.assert_allclose(gensweep.load(old / "further").sample(9), before.sample(9), atol=1e-4)

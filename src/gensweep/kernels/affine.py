@@ -139,7 +139,7 @@ class AffineGradient:
 
     def __call__(self, optimizer: Optimizer, x: Tensor) -> tuple[Tensor, Tensor]:
         members, dim, n = x.shape
-        if (members, dim) != (len(self.weights), self.dim):  # The kernel checks no bounds.
+        if (members, dim) != (self.weights.shape[0], self.dim):  # The kernel checks no bounds.
             raise ValueError(f"Expected a batch of shape ({len(self.weights)}, {self.dim}, n), not {tuple(x.shape)}.")
         losses, gradient = x.new_empty(members), torch.zeros_like(self.weights)
         arrays = as_array(x), self.weights.numpy(), gradient.numpy(), losses.numpy()

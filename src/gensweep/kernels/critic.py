@@ -103,18 +103,18 @@ class Critic:
         _kernel(*arrays, game, np.float32(sign), *plan.network, *scratch, plan.pitch)
 
     def discriminator_loss(self, optimizer: Optimizer, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
-        losses, gradient = real.new_zeros(len(real)), torch.zeros_like(optimizer.weights)
+        losses, gradient = real.new_zeros(real.shape[0]), torch.zeros_like(optimizer.weights)
         for rows, sign in ((real, -1), (fake, 1)):
             self._add(self.game, rows, sign, UNWANTED, gradient.numpy()[:, None], losses)
         optimizer.unreached.clear()
         return losses, gradient
 
     def generator_loss(self, optimizer: Optimizer, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
-        losses, dx = fake.new_zeros(len(fake)), torch.empty_like(fake, memory_format=torch.contiguous_format)
+        losses, dx = fake.new_zeros(fake.shape[0]), torch.empty_like(fake, memory_format=torch.contiguous_format)
         self._add(WASSERSTEIN if self.game == HINGE else self.game, fake, -1, dx.numpy(), UNWANTED, losses)
         penalty = self.generator_penalty()
         if not isinstance(penalty, Tensor):
-            return losses + penalty, optimizer.gradient(fake, dx)
+            return losses + penalty if penalty else losses, optimizer.gradient(fake, dx)
         return losses + penalty, optimizer.gradient([fake, penalty], [dx, torch.ones_like(penalty)])
 
 

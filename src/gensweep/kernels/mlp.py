@@ -55,13 +55,13 @@ def shares_of(batch: int) -> np.ndarray:
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
-    return (tensor if tensor.stride(-1) == 1 else tensor.contiguous()).detach().numpy()
+    return (tensor if tensor.stride(-1) == 1 else tensor.contiguous()).numpy(force=True)
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weights: Tensor, mlp: MLP, learning: bool) -> Tensor:
-        plan = plan_for(x, len(weights), mlp.widths, mlp.activation)
+        plan = plan_for(x, weights.shape[0], mlp.widths, mlp.activation)
         (members, heads, _), batch = weights.shape, x.shape[-1]
         y = x.new_empty(members, heads, plan.outputs, batch)
         floats = members * heads * -(-batch // TILE) * plan.pitch

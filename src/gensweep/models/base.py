@@ -219,7 +219,7 @@ class Model(LightningModule):
         for real in block.batches:
             for name, loss in self.step(*self.split(real)).items():
                 history.setdefault(name, []).append(loss.detach())
-            self.steps_done += 1
+            vars(self)["steps_done"] += 1  # A module's own `__setattr__` is slow.
         return {"losses": {name: torch.stack(losses, dim=1).mean(dim=1) for name, losses in history.items()}}
 
     def account(self, outputs: Any) -> Mapping[str, Tensor]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException, HydraException, MissingConfigException, OverrideParseException
+from hydra.utils import instantiate
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -33,6 +34,19 @@ class RunFailed(Exception):
     """The closing list has already named the run and its traceback."""
 
 
+def _folder(settings: Any, sweeping: bool) -> str:
+    """Hydra has one setting for a sweep's folder and one for a run's, and would ignore the wrong one."""
+    given = {override.partition("=")[0] for override in settings.overrides.hydra}
+    kinds = ["sweep", "run"] if sweeping else ["run", "sweep"]
+    return settings[next((kind for kind in kinds if f"hydra.{kind}.dir" in given), kinds[0])].dir
+
+
+def backend_of(settings: Any) -> Backend | None:
+    """That of Hydra's launcher, if it is ours and not for this machine."""
+    ours = settings.launcher._target_.startswith("hydra_plugins.gensweep_stacks.")
+    return instantiate(settings.launcher).backend() if ours else None
+
+
 def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) -> list[float | Exception]:
     """Train the jobs under Hydra's `settings`. Each one's value is its monitored score, or its failure."""
     sweeping, config = settings.mode.name == "MULTIRUN", jobs[0].config
@@ -47,7 +61,7 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
     from gensweep.runs.sweep import Plan
 
     refuse_shadowed([Path(source.path) for source in settings.runtime.config_sources if source.schema == "file"])
-    folder = Path(settings.runtime.cwd, settings.sweep.dir if sweeping else settings.run.dir)
+    folder = Path(settings.runtime.cwd, _folder(settings, sweeping))
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
         plan = Plan(jobs, store.Sweep(folder), backend or Local(in_process))
@@ -81,7 +95,7 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
 def task(config: DictConfig) -> float:
     settings = HydraConfig.get()
     try:
-        (value,) = execute([job_of(config, settings)], settings)
+        (value,) = execute([job_of(config, settings)], settings, backend_of(settings))
     except InputError as error:  # Hydra would put a line of its own above ours.
         sys.exit(f"Error: {error}")
     if isinstance(value, Exception):

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from hydra.utils import instantiate
 
 from gensweep.errors import require
 from gensweep.runs import processes
-from gensweep.runs.app import users_configs
+from gensweep.runs.app import backend_of, users_configs
 from gensweep.runs.compose import Composer, loader_for
 from gensweep.runs.grids import deferred, expand
 
@@ -58,7 +57,7 @@ def sweep(
             settings.overrides.task,
         )
         jobs, folder = [composer.job(job) for job in grid], Path(output or settings.sweep.dir)
-        backend = getattr(instantiate(settings.launcher), "backend", lambda: None)()
+        backend = backend_of(settings)
     plan = Plan(jobs, store.Sweep(folder), backend or Local(bool(jobs[0].config["trainer"].get("debug"))))
     if verbose or jobs[0].config["dry_run"]:
         console.show_plan(plan)

@@ -7,10 +7,8 @@ from gensweep.runs.compose import Job, flatten, within
 from gensweep.runs.settings import Run
 from gensweep.targets import nearest
 
-KNOWN = (
-    *("model", "generator", "discriminator", "optimizer", "generator_optimizer", "discriminator_optimizer", "recipe"),
-    *("size", "lr.level", "lr.ratio", "steps", "epochs", "batch_size", "betas"),
-)
+PARTS = ("generator", "discriminator", "optimizer", "generator_optimizer", "discriminator_optimizer")
+KNOWN = ("model", *PARTS, "recipe", "size", "lr.level", "lr.ratio", "steps", "epochs", "batch_size", "betas")
 """What some models read, and others do not."""
 
 
@@ -27,7 +25,7 @@ def _ignored(runs: Sequence[Run]) -> Iterator[tuple[str, Run]]:
     for run in runs:
         for name in run.job.overridden:
             # A group's name stands for its choice, which may well work through other settings.
-            chosen = name in run.job.choices and name not in KNOWN[1:6]
+            chosen = name in run.job.choices and name not in PARTS
             if not chosen and not _is_read(name, run) and name not in run.job.deleted:
                 yield name, run
 
@@ -43,4 +41,7 @@ def check_settings(runs: Iterable[Run]) -> list[str]:
     models: dict[str, dict[str, None]] = {}
     for name, run in _ignored(kinds):
         models.setdefault(name, {})[run.title] = None
-    return [f"{name} has no effect on {', '.join(titles)}." for name, titles in models.items()]
+    notes = [f"{name} has no effect on {', '.join(titles)}." for name, titles in models.items()]
+    if any("steps" in run.job.overridden and run.job.config["epochs"] is not None for run in kinds):
+        notes.append("steps has no effect while epochs is set. Add epochs=null.")
+    return notes

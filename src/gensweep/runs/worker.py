@@ -4,6 +4,7 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -66,6 +67,7 @@ def serve(connection: Any, environment: Mapping[str, str]) -> None:
         datasets = {name: pickle.loads(data) if data else datasets[name] for name, data in task.datasets.items()}
         try:
             fit_isolating_failures(task.stack, datasets, store.Sweep(task.folder), task.threads, task.gpu, stop, report)
+            sys.stdout.flush()  # What a user's code has printed. An idle worker is killed without notice.
             connection.send(None)
         except Stopped:
             return

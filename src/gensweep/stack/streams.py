@@ -132,4 +132,4 @@ class Streams:
                 ahead = ahead.expand(count, len(self._owners), *shape)
             self._drawn[law, shape] = iter(ahead.unbind())
             draw = next(self._drawn[law, shape])
-        return draw if len(draw) == len(self._owners) else draw.index_select(0, self._owners)
+        return draw if draw.shape[0] == len(self.seeds) else draw.index_select(0, self._owners)
