@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+from gensweep.data.dataset import Dataset
 from gensweep.data.synthetic import planar
 from gensweep.runs.compose import CONF, compose_jobs
 from gensweep.runs.grids import expand
@@ -12,6 +14,7 @@ from gensweep.runs.settings import run_of
 from gensweep.runs.sweep import load_data
 
 DATA = planar("uniform", rows=1000)
+IMAGES = Dataset(*np.zeros((3, 10, 64)), image=(8, 8))
 MODELS = [path.stem for path in (CONF / "model").iterdir()]
 
 
@@ -35,7 +38,7 @@ def jobs_of(experiment, *more):
 )
 def test_every_model_builds_with_every_choice(choice):
     for job in compose_jobs([[f"model={model}", choice] for model in MODELS]):
-        assert Shape.of(run_of(job, DATA)).parameters > 0
+        assert Shape.of(run_of(job, IMAGES if job.config["scaling"] == "pixels" else DATA)).parameters > 0
 
 
 def test_every_made_up_dataset_loads():
