@@ -47,7 +47,7 @@ def test_p_values_agree_with_scipys(rng):
     assert p["ks"] == pytest.approx(stats.kstest(x, TARGET.cdf).pvalue, abs=0.02)
     for test, statistic, given in (("ad", "ad", known), ("ad_normality", "ad", None), ("ks_normality", "ks", None)):
         theirs = stats.goodness_of_fit(
-            stats.norm, x, known_params=given, statistic=statistic, n_mc_samples=3000, rng=rng
+            stats.norm, x, known_params=given, statistic=statistic, n_mc_samples=3000, random_state=rng
         )
         assert p[test] == pytest.approx(theirs.pvalue, abs=0.04)
 
