@@ -52,7 +52,8 @@ NUMBERS = {
 def stacked(*frames):
     """One frame, in which whatever is no number is a category."""
     whole = pd.concat(frames, ignore_index=True)
-    return whole.astype({name: "category" for name, cells in whole.items() if cells.dtype.kind not in "iuf"})
+    labels = [name for name, cells in whole.items() if cells.dtype.kind not in "iuf"]
+    return whole.astype(dict.fromkeys(labels, str)).astype(dict.fromkeys(labels, "category"))
 
 
 def boosted():
