@@ -93,12 +93,16 @@ class Descent:
         self._prior = np.log((below[high] - below[self.middle]) / (below[self.middle] - below[low]))
         return self.asked(self.open, low, self.middle, high, self._last[self.open]), self._prior
 
+    def odds(self, forest: Forest, features: np.ndarray) -> np.ndarray:
+        """Before the tilt, which the next forest must not see: it was grown without one."""
+        self._last[self.open] = forest(features)
+        return self._prior + self._last[self.open]
+
     def answer(self, yes: np.ndarray, odds: np.ndarray) -> None:
         """Move the open rows down."""
         rows = self.open
         self.low[rows[yes]], self.high[rows[~yes]] = self.middle[yes], self.middle[~yes]
         self.log_prob[rows] -= np.logaddexp(0, np.where(yes, -odds, odds))
-        self._last[rows] = odds - self._prior
         self.open = rows[self.high[rows] - self.low[rows] > 1]
 
     def _calibrate(self, odds: np.ndarray) -> None:
@@ -121,8 +125,7 @@ class Descent:
             yes = rng.logistic(size=len(odds)) < odds if rng else values[rows] == self.known.rows[rows, copy.source]
             self.answer_copy(copy.source, rows, yes, odds)
         for forest in self.link.forests:
-            features, odds = self.ask()
-            odds = odds + forest(features)
+            odds = self.odds(forest, self.ask()[0])
             if calibrate:
                 self._calibrate(odds)
             odds += self.questions.tilts[self.middle]

@@ -161,7 +161,7 @@ def _grown(link: Link, known: Known, groups: np.ndarray, boosting: Boosting, see
     while link.context and len(descent.open) and idle < 2:
         features, odds = descent.ask()
         forest = boosted(descent.open, features, yes := cells[descent.open] >= descent.middle, odds)
-        descent.answer(yes, odds + forest(features))
+        descent.answer(yes, descent.odds(forest, features))
         forests.append(forest)
         idle = 0 if len(forest.nodes) else idle + 1
     return replace(link, copies=copies, forests=forests[: len(forests) - max(0, idle)])
