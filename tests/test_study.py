@@ -168,7 +168,13 @@ def test_a_study_holds_no_row_identifier_rare_value_or_path(loans):
 def test_the_report_opens_with_the_verdict_and_shows_rates_side_by_side(loans):
     real, folder = loans
     page = (folder / "study" / "report.html").read_text()
-    marks = ["untouched test rows", "all 1,500 rows and all 6 columns", "Missing values", "Pairs of columns", "MDL"]
+    marks = [
+        "untouched test rows",
+        "all 1,500 rows and all 6 columns",
+        "Missing values",
+        "Pairs of columns",
+        "MDL would",
+    ]
     assert (places := [page.index(mark) for mark in marks]) == sorted(places)
     rates = pd.read_csv(folder / "study" / "report" / "rates.csv").set_index(["column", "value"])
     assert rates.real["has_loan", "no"] == f"{(real.has_loan == 'no').mean():.1%}"
