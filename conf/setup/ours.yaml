@@ -1,4 +1,9 @@
 # @package _global_
-# The default recipe, for half of its steps.
+# The tuned recipe on the paper's kind of GAN: plain noise into one perceptron, and plain rows into another.
 label: ours
-steps: 4500
+betas: [0.0, 0.9]
+model:
+  components: 0
+  skip: false
+  fourier_features: 0
+  average: 0.15
