@@ -262,3 +262,8 @@ def test_a_notebooks_own_class_sweeps_from_python(tmp_path, monkeypatch):
     assert (results.seed.tolist(), set(results.status)) == ([0, 1, 2], {"ok"})
     assert gensweep.load(tmp_path / results.run[2]).sample(4).shape == (4, 2)
     main(["report", str(tmp_path)])
+
+
+def test_a_generator_without_the_learned_mixture_trains_for_longer():
+    jobs = compose_jobs([["model=gan"], ["model=wgan", *NETWORKS], [*NETWORKS, "steps=7"]])
+    assert [run_of(job, planar("uniform", rows=500)).steps for job in jobs] == [9000, 45000, 7]

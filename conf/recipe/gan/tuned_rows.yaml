@@ -1,6 +1,8 @@
 # @package _global_
 size: 3
-steps: 9000
+steps: ${oc.select:recipe.steps.${generator._target_},45000}  # Without the learned mixture, modes are slow to form.
+recipe:
+  steps: {gensweep: {networks: {mlp: {Generator: 9000}}}}
 betas: [0.0, 0.99]
 model:
   latent: auto
