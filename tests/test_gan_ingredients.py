@@ -15,7 +15,7 @@ from gensweep import store
 from gensweep.errors import InputError
 from gensweep.kernels import door
 from gensweep.samplers.discriminator import fourier_features, packed
-from gensweep.samplers.noise import MEAN_RATE, WIDTH_RATE, LearnedMixture
+from gensweep.samplers.noise import MEAN_RATE, SHEAR_RATE, WIDTH_RATE, LearnedMixture
 from gensweep.stack.streams import Streams
 
 
@@ -30,6 +30,18 @@ def test_the_mixture_draws_from_its_components_evenly():
     means, widths, random = [-3.0, 0.0, 5.0], [0.5, 1.0, 0.1], Streams([0], "test")
     z = mixture(means, widths)(random.normal(1, 20_000), random).detach().flatten().numpy()
     assert stats.kstest(z, lambda x: stats.norm(means, widths).cdf(x[:, None]).mean(axis=1)).pvalue > 0.01
+
+
+def test_a_full_component_has_the_covariance_of_its_triangular_factor():
+    learned, random = LearnedMixture(1, 1, latent=4, dim=3, full_covariance=True), Streams([0], "test")
+    widths, factor = torch.tensor([1.0, 0.5, 0.2, 2.0]), torch.eye(4)
+    factor[1, 0], factor[2, 0], factor[2, 1] = shears = torch.tensor([0.8, -1.5, 0.4])
+    learned.log_widths.data, learned.shears.data = (
+        widths.log().view(1, 4, 1) / WIDTH_RATE,
+        shears.view(1, 3, 1) / SHEAR_RATE,
+    )
+    found = learned(random.normal(4, 100_000), random)[0].cov()
+    torch.testing.assert_close(found, (factor * widths) @ (factor * widths).T, rtol=0.03, atol=0.03)
 
 
 @pytest.mark.parametrize(("progress", "width"), [(0.1, 0.5), (0.9, 1)])
@@ -61,6 +73,7 @@ def test_a_pack_holds_whole_rows_and_every_row_is_in_one(batch, pack):
     ("ingredient", "added"),
     [
         ({"components": 10}, 2 * 10 * 1),  # A mean and a width for each, in one latent dimension.
+        ({"components": 10, "latent": 2, "full_covariance": True}, 5 * 10 + 7),  # And 7 weights from the second input.
         ({"fourier_features": 3}, 2 * 3 * 2 * 11),  # A sine and a cosine of each column, into 11 units.
         ({"pack": 4}, 3 * 2 * 11),
     ],
@@ -121,9 +134,16 @@ def test_the_default_gan_finds_every_mode_of_the_ring_and_has_one_validation_kl(
     assert record["curves"]["kl/validation"][-1] == [4500, float(row["val_kl"])]
 
 
+def test_the_default_gan_does_not_shrink_onto_a_few_training_rows(train, tmp_path):
+    words = "dataset=gmm", "dataset.rows=60", "steps=2400", "trainer.pictures=0", "trainer.checks=0"
+    rows = train(tmp_path, "-m", "model.noise_floor=0,1", *words)
+    without, default = (float(row["kl"]) for row in rows)
+    assert default < 0.3 < 0.6 < without
+
+
 @pytest.mark.parametrize(
     ("words", "parameters"),
-    [([], 74 + 33), (["model.components=5", "model.fourier_features=2", "model.pack=3"], 74 + 60 + 257)],
+    [([], 74 + 33), (["model.components=5", "model.fourier_features=2", "model.pack=3"], 74 + 65 + 257)],
 )
 def test_a_users_modules_get_only_the_ingredients_that_are_asked_for(train, tmp_path, words, parameters):
     words = [*words, "generator._target_=own.generator", "discriminator._target_=own.Discriminator", "model=r3gan"]

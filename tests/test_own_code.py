@@ -265,5 +265,7 @@ def test_a_notebooks_own_class_sweeps_from_python(tmp_path, monkeypatch):
 
 
 def test_a_generator_without_the_learned_mixture_trains_for_longer():
-    jobs = compose_jobs([["model=gan"], ["model=wgan", *NETWORKS], [*NETWORKS, "steps=7"]])
-    assert [run_of(job, planar("uniform", rows=500)).steps for job in jobs] == [9000, 45000, 7]
+    asked = [["model=gan"], ["model=wgan", *NETWORKS], [*NETWORKS, "steps=7"], ["model.components=0"]]
+    jobs = compose_jobs([*asked, [*NETWORKS, "model.components=8"]])
+    assert run_of(jobs[0], planar("uniform", dim=4, rows=500)).steps == 27_000
+    assert [run_of(job, planar("uniform", rows=500)).steps for job in jobs] == [9000, 45000, 7, 45000, 9000]

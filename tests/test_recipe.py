@@ -73,7 +73,9 @@ def test_keep_best_ends_with_the_weights_that_were_best_on_validation_rows(train
 def test_instance_noise_fades_to_a_thousandth_with_half_of_the_rows_behind(progress):
     zeros = torch.zeros(1, 400, 4000)
     noise, random = Regularisers(instance_noise=2), Streams([0], "test")
-    (real, sd), (fake, _) = (noise.with_instance_noise(zeros, progress, random) for _ in range(2))
+    (real, sd), (fake, _) = (
+        noise.with_instance_noise(zeros, progress, torch.tensor(math.log(1e-3)), random) for _ in range(2)
+    )
     torch.testing.assert_close(real.std(dim=1, keepdim=True), sd, rtol=0.2, atol=0)
     for noisy in (real, fake):
         faded = (noisy[0].std(dim=0) / 2).log().numpy() / math.log(1e-3)

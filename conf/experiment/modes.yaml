@@ -14,13 +14,14 @@ hydra:
       - {label: default, model: "wgan,lsgan,hinge,r3gan"}
       - {label: packs of 4, model.pack: 4}
       # Each ingredient left out in turn.
-      - {label: no mixture, model.components: 0}
+      - {label: no mixture, model.components: 0, steps: 9000}
+      - {label: diagonal covariances, model.full_covariance: false}
       - {label: no entropy bonus, model.entropy_bonus: 0}
       - {label: no skip, model.skip: false}
       - {label: no Fourier features, model.fourier_features: 0}
       - {label: no instance noise, model.instance_noise: 0}
       # The usual remedies, on a generator of plain noise and a discriminator of plain rows.
-      - &bare {label: bare, model.components: 0, model.skip: false, model.fourier_features: 0}
+      - &bare {label: bare, model.components: 0, model.skip: false, model.fourier_features: 0, steps: 9000}
       - {<<: *bare, label: bare with packs of 4, model.pack: 4}
       # Made up after the recipe was fixed: unequal weights and widths, far from the origin.
       - label: unequal 2D

@@ -25,5 +25,6 @@ hydra:
       - &calm {<<: *batch, label: 8 decay and averaging, model.schedule: cosine, model.average: 0.05}
       - &still {<<: *calm, label: 9 no momentum, recipe.betas: "[0,0.9]"}
       - &ahead {<<: *still, label: 10 D ahead of G, lr.ratio: "1:3", model.critic_steps: 3, model.average: 0.15}
-      - {<<: *ahead, label: 11 larger initial weights, model.gain: 2}
-      - {setup: ours, label: 12 instance noise}
+      - &gain {<<: *ahead, label: 11 larger initial weights, model.gain: 2}
+      - {<<: *gain, label: 12 instance noise, model.instance_noise: 1}
+      - {setup: ours, label: 13 ours}

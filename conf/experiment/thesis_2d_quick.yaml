@@ -10,6 +10,7 @@ hydra:
       dataset: gmm,gmm_high,blobs,blobs_high,uniform,circles,circles_high,moons,moons_high,t_mixture
     grids:
       - {model: gan, size: 2, lr.level: "0.001,0.0003", lr.ratio: "1:3,2:3", steps: 15000}
+      - {model: gan, size: 3}  # The default, which those tables lack.
       - {model: gan, size: 4, lr.level: 0.001, lr.ratio: "1:5,2:3"}  # The recipe's steps.
       - {model: gan, size: 6, lr.level: 0.0005, lr.ratio: "1:5", steps: 6000}
       - {model: gan, size: 8, lr.level: 0.0003, lr.ratio: "1:3", steps: 3000}

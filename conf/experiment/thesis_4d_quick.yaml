@@ -10,7 +10,8 @@ hydra:
       dataset.dim: 4
     grids:
       - {model: gan, size: 2, lr.level: 0.001, lr.ratio: "1:3,2:3", steps: 12000}
-      - {model: gan, size: 4, lr.level: 0.001, lr.ratio: "1:3"}
+      - {model: gan, size: 3}  # The default, which those tables lack.
+      - {model: gan, size: 4, lr.level: 0.001, lr.ratio: "1:3", steps: 30000}
       - {model: gan, size: 6, lr.level: 0.0005, lr.ratio: "1:3", steps: 6000}
       - {model: gan, size: 8, lr.level: 0.0003, lr.ratio: "1:3", steps: 2100}
       - {model: gan, size: 10, lr.level: 0.0003, lr.ratio: "1:3", steps: 900}

@@ -4,6 +4,7 @@ steps: 45000
 model:
   latent: half
   components: 0
+  full_covariance: false
   entropy_bonus: 0
   skip: false
   fourier_features: 0
@@ -13,4 +14,5 @@ model:
   average: 0
   critic_steps: 1
   instance_noise: 0
+  noise_floor: 0
   slope_penalty: 0

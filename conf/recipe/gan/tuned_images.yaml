@@ -5,6 +5,7 @@ betas: [0.0, 0.9]
 model:
   latent: auto
   components: 0
+  full_covariance: false
   entropy_bonus: 0
   skip: false
   fourier_features: 0
@@ -14,4 +15,5 @@ model:
   average: 0.05
   critic_steps: 1
   instance_noise: 1
+  noise_floor: 0
   slope_penalty: 1

@@ -1,12 +1,11 @@
 # @package _global_
 size: 3
-steps: ${oc.select:recipe.steps.${generator._target_},45000}  # Without the learned mixture, modes are slow to form.
-recipe:
-  steps: {gensweep: {networks: {mlp: {Generator: 9000}}}}
+steps: auto
 betas: [0.0, 0.99]
 model:
   latent: auto
   components: auto
+  full_covariance: auto
   entropy_bonus: 1
   skip: true
   fourier_features: auto
@@ -16,4 +15,5 @@ model:
   average: 0.05
   critic_steps: 3
   instance_noise: 1
+  noise_floor: 1
   slope_penalty: 0

@@ -37,6 +37,7 @@ class Members:
         rates: For each member, a × level and b × level for `lr.ratio` a:b.
         datasets: Each member's, for a family that needs more of them than batches.
         classes: Of the labels that it is conditioned on; 0 for none.
+        spacings: For each dataset, gives a training row's typical distance from the nearest other, per scaled column.
     """
 
     shape: tuple[int, ...]
@@ -45,6 +46,7 @@ class Members:
     rates: Sequence[tuple[float, float]]
     datasets: Sequence[Dataset] = ()
     classes: int = 0
+    spacings: Sequence[Callable[[], float]] = ()
 
     @property
     def dim(self) -> int:
@@ -140,6 +142,11 @@ class Model(LightningModule):
             )
             return {}
         return {"train": stacked(self.make_optimizer, self.parameters(), [a for a, _ in self.members.rates], self.clip)}
+
+    @classmethod
+    def auto_steps(cls, config: Mapping[str, Any], dim: int) -> int:
+        """What `steps=auto` stands for, with these arguments and this many columns."""
+        return 9000
 
     def caveats(self) -> list[str]:
         """What a user should know before training."""

@@ -23,6 +23,7 @@ class GAN(Model):
         generator, discriminator: The networks' configs. Any `nn.Module` will do.
         latent: The noise's dimension; `half` of the data's, or `auto`.
         components: Of the learned mixture that the noise is drawn from; 0 for none.
+        full_covariance: Whether those components may slant.
         entropy_bonus: The weight of the term that keeps those components wide.
         fourier_features, pack: The octaves that the discriminator reads of each row, and the rows it judges at once.
         critic_steps: The discriminator learns from every batch, and the generator from one in this many.
@@ -38,6 +39,7 @@ class GAN(Model):
     dequantises = False
     takes_context = True
     sampler: Generator
+    log_last_noise: Tensor
 
     def step(self, real: Tensor, context: Tensor | None = None) -> dict[str, Tensor]:
         generators_turn = (self.steps_done + 1) % self.critic_steps == 0
@@ -53,7 +55,7 @@ class GAN(Model):
 
     def as_seen(self, rows: Tensor, context: Tensor | None) -> Tensor:
         """What the discriminator reads: the rows with instance noise, their Fourier features and classes, in packs."""
-        noisy, sd = self.regularisers.with_instance_noise(rows, self.progress, self.random)
+        noisy, sd = self.regularisers.with_instance_noise(rows, self.progress, self.log_last_noise, self.random)
         return self.discriminator.inputs(noisy, sd, context)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
@@ -84,6 +86,7 @@ class GAN(Model):
         noise: str = "normal",
         centred_noise: bool = False,
         components: int | str = 0,
+        full_covariance: bool | str = False,
         entropy_bonus: float = 0,
         fourier_features: int | str = 0,
         pack: int = 1,
@@ -98,14 +101,26 @@ class GAN(Model):
         self.entropy_bonus = entropy_bonus
         self.ema_rate = min(1, self.ema_rate * critic_steps)  # The average moves only when the generator does.
         self.objective, self.regularisers, self.critic_steps = objective, regularisers, critic_steps
+        last_noise = torch.tensor(regularisers.last_noise(members)).view(-1, 1, 1)
+        self.register_buffer("log_last_noise", last_noise.log(), persistent=False)
         self.relativistic = len(inspect.signature(objective.generator).parameters) > 1
         self.makers = {"generator": generator_optimizer, "discriminator": discriminator_optimizer}
         count, dim, classes = len(members), members.dim, members.classes
         inputs: Any = {"half": max(1, dim // 2), "auto": min(128, 2 * dim + 2)}.get(str(latent), latent)
         mixed: Any = mlp.components_for(generator) if components == "auto" else components
         octaves: Any = mlp.octaves_for(discriminator, dim) if fourier_features == "auto" else fourier_features
-        self.sampler = Generator(count, dim, generator, members.shape, inputs, noise, centred_noise, mixed, classes)
+        full: Any = dim <= mlp.FEW_COLUMNS if full_covariance == "auto" else full_covariance
+        self.sampler = Generator(
+            count, dim, generator, members.shape, inputs, noise, centred_noise, mixed, classes, full
+        )
         self.discriminator = Discriminator(count, dim, discriminator, members.shape, inputs, octaves, pack, classes)
+
+    @classmethod
+    def auto_steps(cls, config: Config, dim: int) -> int:
+        """Without a learned mixture, modes are slow to form. So are the thin sheets in which wider rows often lie."""
+        components = config.get("components")
+        mixed = mlp.components_for(config["generator"]) if components == "auto" else components
+        return 45_000 if not mixed else 9000 if dim <= 2 else 27_000
 
     @property
     def generator(self) -> Generator:

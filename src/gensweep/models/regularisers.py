@@ -1,19 +1,21 @@
 """What holds a GAN's discriminator in check."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gensweep.errors import within
+from gensweep.models.base import Members
 from gensweep.samplers.discriminator import Discriminator
 from gensweep.stack.streams import Streams
 
 NUDGE = 1e-3
 """The step of the finite difference."""
+FADES_TO, FEW_ROWS = 1e-3, 1000
 
 
 def input_gradient(discriminator: Discriminator, x: Tensor, random: Streams) -> Tensor:
@@ -28,6 +30,7 @@ class Regularisers:
 
     Attributes:
         instance_noise: The sd of noise on all that the discriminator sees, at the start (Sønderby et al. 2017).
+        noise_floor: It fades no further than this many times the training rows' spacing: see `last_noise`.
         r1, r2: γ of the zero-centred gradient penalties γ/2 E ‖∇D‖², on real and on generated rows (Mescheder, Geiger
             and Nowozin 2018).
         slope_penalty: The weight of E ‖∇D‖² on both, by a finite difference: quicker than r1 and r2, but noisy.
@@ -36,6 +39,7 @@ class Regularisers:
     """
 
     instance_noise: float = 0
+    noise_floor: float = 0
     r1: float = 0
     r2: float = 0
     slope_penalty: float = 0
@@ -51,16 +55,33 @@ class Regularisers:
         """Removes its own from `settings`."""
         return cls(**{field.name: settings.pop(field.name) for field in fields(cls) if field.name in settings})
 
-    def with_instance_noise(self, x: Tensor, progress: float, random: Streams) -> tuple[Tensor, Tensor | None]:
+    def last_noise(self, members: Members) -> list[float]:
+        """For each member, the share of the instance noise that is left at the end.
+
+        Below the spacing of the training rows there is nothing to learn but the rows themselves, and a GAN with few of
+        them does learn them. With more, it has no room to, and thin structure needs the finer look.
+        """
+        if not (self.instance_noise and self.noise_floor and members.datasets):
+            return [FADES_TO] * len(members)
+        few = [min(1, FEW_ROWS / len(dataset.train)) for dataset in members.datasets]
+        floors = self.noise_floor / self.instance_noise * np.multiply(few, [spacing() for spacing in members.spacings])
+        return floors.clip(FADES_TO, 1).tolist()
+
+    def with_instance_noise(
+        self, x: Tensor, progress: float, log_last: Tensor, random: Streams
+    ) -> tuple[Tensor, Tensor | None]:
         """The rows, and each one's sd of noise. Early noise lets the generator see distant modes.
 
-        It fades geometrically, to a thousandth. Half of the rows lag behind, at any earlier level. Without them, sharp
-        modes drift to the wrong weights.
+        It fades geometrically. Half of the rows lag behind, at any earlier level. Without them, sharp modes drift to
+        the wrong weights.
+
+        Args:
+            log_last: The log of `last_noise`, (members, 1, 1).
         """
         if not self.instance_noise:
             return x, None
         faded = progress * (2 * random.uniform(1, x.shape[-1])).clamp(max=1)
-        sd = faded.mul_(math.log(1e-3)).exp_().mul_(self.instance_noise)
+        sd = faded.mul_(log_last).exp_().mul_(self.instance_noise)
         return x.addcmul(random.normal(*x.shape[1:]), sd), sd
 
     def clip_weights(self, weights: Tensor) -> None:

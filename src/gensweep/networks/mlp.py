@@ -28,6 +28,8 @@ WIDTHS = (
     ([256, 512, 1024], [1024, 512, 256]),
 )
 """The generator's and the discriminator's, for each size."""
+FEW_COLUMNS = 16
+"""The most for which `auto` gives Fourier features and full covariances."""
 
 
 def _check_widths(hidden: Any) -> None:
@@ -121,6 +123,6 @@ def octaves_for(discriminator: Config, dim: int) -> int:
 
     On a line, fine waves mostly let the discriminator learn the training rows' noise.
     """
-    if locate(discriminator["_target_"]) is not Discriminator or dim > 16:
+    if locate(discriminator["_target_"]) is not Discriminator or dim > FEW_COLUMNS:
         return 0
     return 2 if dim == 1 else 6

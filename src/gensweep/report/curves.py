@@ -50,6 +50,7 @@ def curves(results: Results) -> Section:
                 plain_log_axis(panel.yaxis)
         if len(settings) > 1:
             axes[0].legend(fontsize=7)
-        caption = "The best settings. A line is the median over seeds, and its band their range."
+        caption = "The best settings. A line is the median over seeds, and its band their range. "
+        caption += "A KL too small to be resolved, under half its floor, is drawn at that level."
         items.append(Picture.of(f"Training on {name}", figure, "" if items else caption))
     return Section("Training", items)

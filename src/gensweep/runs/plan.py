@@ -6,17 +6,17 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from gensweep.data.dataset import Dataset
 from gensweep.errors import require
 from gensweep.kernels import door
 from gensweep.models.base import Members, Model
 from gensweep.runs.machine import gpus, memory
+from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Machine, Run, digest
 from gensweep.stack.mlp import MLP
 from gensweep.stack.modules import Cost
@@ -32,9 +32,10 @@ PICTURE_BYTES = 10_000
 PROCESS_BYTES = 500_000_000
 
 
-def model_for(runs: Sequence[Run], like: Run, datasets: Sequence[Dataset] = ()) -> Model:
+def model_for(runs: Sequence[Run], like: Run, data: Sequence[PreparedData] = ()) -> Model:
     seeds, rates = [run.seed for run in runs], [run.rates for run in runs]
-    members = Members(like.row_shape, like.steps, seeds, rates, datasets, like.classes)
+    datasets, spacings = [own.dataset for own in data], [partial(own.spacing, like.scaling) for own in data]
+    members = Members(like.row_shape, like.steps, seeds, rates, datasets, like.classes, spacings)
     # A network's config is stored with the run, so the model gets it as it is.
     as_they_are = {key: like.model[key] for key in locate(like.model["_target_"]).injected}
     config = {key: value for key, value in like.model.items() if key not in as_they_are}

@@ -12,10 +12,12 @@ from gensweep.files import fingerprint
 from gensweep.metrics.diagnosis import Landscape
 from gensweep.metrics.fit import p_values
 from gensweep.metrics.kl import Reference, kl_floor
+from gensweep.metrics.neighbours import kth_distance
 from gensweep.runs.image_scores import ImageJudge
 from gensweep.runs.settings import Run, Scoring
 
 T = TypeVar("T")
+SPACED_ROWS = 10_000
 
 
 class PreparedData:
@@ -37,6 +39,13 @@ class PreparedData:
 
     def units(self, scaling: str) -> Units:
         return self.once(("units", scaling), lambda: Units.fit(self.dataset, scaling))
+
+    def spacing(self, scaling: str) -> float:
+        def measure() -> float:
+            rows = self.units(scaling).scaling.forward(self.dataset.train[:SPACED_ROWS])
+            return float(np.median(kth_distance(rows[:500], rows, 2)) / rows.shape[1] ** 0.5)
+
+        return self.once(("spacing", scaling), measure)
 
     def reference(self, split: str, scoring: Scoring, redraw: int = 0) -> Reference:
         """Where the split has more rows than the estimator takes, each redraw gets other rows."""

@@ -19,7 +19,7 @@ from gensweep.runs.image_scores import distance_for
 from gensweep.runs.model_config import model_config
 from gensweep.runs.start import Start, optimizer_classes
 from gensweep.store import Monitor
-from gensweep.targets import nearest, targets_in
+from gensweep.targets import locate, nearest, targets_in
 
 MOST_BATCH = 2**20
 ABOUT_THE_SWEEP = ("workers", "dry_run", "experiment", "debug", "domain", "monitor.metric", "monitor.mode")
@@ -302,21 +302,23 @@ def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
     )
 
 
-def _steps(config: Mapping[str, Any], rows: int) -> int:
+def _steps(config: Mapping[str, Any], model: Mapping[str, Any], dataset: Dataset) -> int:
     whole("batch_size", config["batch_size"])
     require(config["batch_size"] <= MOST_BATCH, f"batch_size is {config['batch_size']:,}; the limit is {MOST_BATCH:,}.")
     if config["epochs"] is None:
+        if config["steps"] == "auto":
+            return locate(model["_target_"]).auto_steps(model, dataset.dim)
         whole("steps", config["steps"])
         return config["steps"]
     positive("epochs", config["epochs"])
-    return max(1, round(config["epochs"] * rows / config["batch_size"]))
+    return max(1, round(config["epochs"] * len(dataset.train) / config["batch_size"]))
 
 
 def run_of(job: Job, dataset: Dataset) -> Run:
     config, model = job.config, model_config(job)
     require(isinstance(config["lr"], dict), f"lr is {config['lr']!r}, but has two parts. Set lr.level={config['lr']}.")
     positive("lr.level", level := config["lr"]["level"])
-    ratio, steps, used = parse_ratio(config["lr"]["ratio"]), _steps(config, len(dataset.train)), model.trained_with
+    ratio, steps, used = parse_ratio(config["lr"]["ratio"]), _steps(config, model.config, dataset), model.trained_with
     a, b = ratio if "lr.ratio" in used else (1, 1)
     level = level if "lr.level" in used else 1e-3
     stepping = {"batch_size", "epochs"} if "steps" in used else set()

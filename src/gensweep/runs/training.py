@@ -52,7 +52,7 @@ class Preparation(Callback):
 
     def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData], kernels: bool) -> None:
         self.run, self.kernel = stack.runs[0], None
-        self.model = model_for(stack.runs, self.run, [datasets[run.data].dataset for run in stack.runs])
+        self.model = model_for(stack.runs, self.run, [datasets[run.data] for run in stack.runs])
         if self.run.start:
             self.run.start.load_networks(self.model)
         self.notes: list[str] = []

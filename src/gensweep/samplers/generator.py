@@ -30,16 +30,18 @@ class Generator(Sampler):
         centred: bool,
         components: int = 0,
         classes: int = 0,
+        full_covariance: bool = False,
     ) -> None:
         own = {"latent": latent, "noise": noise, "centred": centred, "components": components, "classes": classes}
-        super().__init__(members, dim, network=network, shape=list(shape), **own)
+        super().__init__(members, dim, network=network, shape=list(shape), full_covariance=full_covariance, **own)
         whole("model.components", components, 0)
+        one_of("model.full_covariance", full_covariance, (True, False))
         whole("model.latent", latent)
         one_of("model.noise", noise, ("normal", "uniform"))
         self.latent, self.noise, self.centred, shape = latent, noise, centred, tuple(shape)
         self.classes, inputs = classes, latent + classes
         self.network = modules.network(network, "generator", members, (inputs,), shape, latent=inputs, shape=shape)
-        self.mixture = LearnedMixture(members, components, latent, dim) if components else None
+        self.mixture = LearnedMixture(members, components, latent, dim, full_covariance) if components else None
         self.bounds = self.network.bounds
 
     def draw(self, random: Streams, n: int, context: Tensor | None = None) -> Tensor:
