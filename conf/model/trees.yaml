@@ -8,3 +8,4 @@ model:
   leaves: null
   rounds: null
   regrow: null
+  network_steps: null

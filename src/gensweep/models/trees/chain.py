@@ -1,7 +1,8 @@
 """p(x) = Πⱼ p(xⱼ | x₁, ..., xⱼ₋₁), where each factor is a product over the yes/no questions that lead to xⱼ.
 
-A question's log-odds are the column's own, plus a forest's output. There is one forest for each depth. Where a column
-often equals an earlier one, as a payment equals its bill, the first questions are whether it does.
+A question's log-odds are the column's own, moved towards those of a density network if it has one, plus a forest's
+output. There is one forest for each depth. Where a column often equals an earlier one, as a payment equals its bill,
+the first questions are whether it does.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import numpy as np
 
 from gensweep.data.axes import Axis
 from gensweep.data.rules import Rule
+from gensweep.models.trees.density import Conditional, DensityNetwork
 from gensweep.models.trees.features import Asked, Guess, Known
 from gensweep.models.trees.forest import Forest
 from gensweep.models.trees.questions import Questions
@@ -36,6 +38,7 @@ class Link:
     Attributes:
         context: The earlier columns that its trees see.
         copies: The earlier columns that it may equal.
+        trust: For each depth, how far the odds move towards the `network`'s, from 0 to about 1.
         rule: If one decides the column, there is nothing to learn.
     """
 
@@ -45,6 +48,8 @@ class Link:
     copies: Sequence[Copy] = ()
     forests: Sequence[Forest] = ()
     rule: Rule | None = None
+    network: DensityNetwork | None = None
+    trust: Sequence[float] = ()
 
     def note(self, known: Known, guesses: Sequence[np.ndarray] = ()) -> None:
         """Take its column as known."""
@@ -64,6 +69,7 @@ class Descent:
         open: The rows that have questions left.
         copied: For each row, the column that it was found to equal, or -1.
         log_prob: Of each row's answers so far.
+        lead: For each open row, the network's log-odds less the column's own.
     """
 
     def __init__(self, link: Link, known: Known) -> None:
@@ -72,6 +78,11 @@ class Descent:
         self.low, self.high, self.copied = np.zeros(n, int), np.full(n, len(self.questions)), np.full(n, -1)
         self.open = np.flatnonzero(self.high > 1)
         self.log_prob, self._last = np.zeros(n), np.zeros(n)
+        self.consult(link.network)
+
+    def consult(self, network: DensityNetwork | None, folds: np.ndarray | None = None) -> None:
+        """Before the first question that is not about a copy. Training rows come with their `folds`."""
+        self._conditional = network and Conditional(network(*self.asked.for_network(), folds), self.questions)
 
     def ask_copy(self, source: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows that could equal that column, and their features."""
@@ -91,16 +102,21 @@ class Descent:
         low, high, below = self.low[self.open], self.high[self.open], self.questions.below
         self.middle = self.questions.middle(low, high)
         self._prior = np.log((below[high] - below[self.middle]) / (below[self.middle] - below[low]))
+        self.lead = np.zeros(len(low))
+        if self._conditional:  # No feature: trees would learn its last digits, which differ outside of training.
+            self.lead = self._conditional.ask(self.open, low, self.middle, high) - self._prior
         return self.asked(self.open, low, self.middle, high, self._last[self.open]), self._prior
 
-    def odds(self, forest: Forest, features: np.ndarray) -> np.ndarray:
+    def odds(self, forest: Forest, trust: float, features: np.ndarray) -> np.ndarray:
         """Before the tilt, which the next forest must not see: it was grown without one."""
         self._last[self.open] = forest(features)
-        return self._prior + self._last[self.open]
+        return self._prior + trust * self.lead + self._last[self.open]
 
     def answer(self, yes: np.ndarray, odds: np.ndarray) -> None:
         """Move the open rows down."""
         rows = self.open
+        if self._conditional:
+            self._conditional.answer(rows, yes)
         self.low[rows[yes]], self.high[rows[~yes]] = self.middle[yes], self.middle[~yes]
         self.log_prob[rows] -= np.logaddexp(0, np.where(yes, -odds, odds))
         self.open = rows[self.high[rows] - self.low[rows] > 1]
@@ -124,8 +140,8 @@ class Descent:
             odds = copy.odds + copy.forest(features)
             yes = rng.logistic(size=len(odds)) < odds if rng else values[rows] == self.known.rows[rows, copy.source]
             self.answer_copy(copy.source, rows, yes, odds)
-        for forest in self.link.forests:
-            odds = self.odds(forest, self.ask()[0])
+        for forest, trust in zip(self.link.forests, self.link.trust, strict=True):
+            odds = self.odds(forest, trust, self.ask()[0])
             if calibrate:
                 self._calibrate(odds)
             odds += self.questions.tilts[self.middle]

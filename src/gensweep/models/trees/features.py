@@ -20,6 +20,7 @@ from gensweep.models.trees.questions import Questions
 
 MOST_GUESSES, LEAST_GAIN = 4, 0.03
 FEWEST_CELLS = 16
+MOST_FLAGS = 12
 SEARCHED_ROWS, SEARCHED_COLUMNS = 3000, 8
 CLOCKWORK = {"year|yr": 12, "month|mnth|mon": 31, "day|day of month": 24, "hour|hr": 1}
 """Names of columns that spell out a time, and how many of the next each holds."""
@@ -74,12 +75,24 @@ class Known:
         self.rows, self.questions = rows, questions
         self.features: dict[int, list[tuple[np.ndarray, bool]]] = {}
         self._spaces: dict[tuple[str, int], np.ndarray] = {}
+        self._inputs: dict[int, np.ndarray] = {}
         self._clock = clock_axes([own.axis for own in questions])
 
     def in_space(self, space: str, column: int) -> np.ndarray:
         if (space, column) not in self._spaces:
             self._spaces[space, column] = in_space(space, self.rows[:, column], self.questions[column])
         return self._spaces[space, column]
+
+    def inputs(self, column: int) -> np.ndarray:
+        """A column as a network reads it, (rows, inputs): a flag for each common level, or else its normal score."""
+        if column not in self._inputs:
+            own, values = self.questions[column], self.rows[:, column]
+            if own.axis.nominal:
+                found = own.cell(values)[:, None] == np.argsort(-np.diff(own.below), kind="stable")[:MOST_FLAGS]
+            else:
+                found = np.column_stack([self.in_space("scores", column), *[own.axis.is_missing(values)] * own.first])
+            self._inputs[column] = found.astype(np.float32)
+        return self._inputs[column]
 
     def _of(
         self, column: int, guesses: Sequence[np.ndarray], sources: Sequence[int]
@@ -116,7 +129,7 @@ class Asked:
     """The features of one column's questions."""
 
     def __init__(self, known: Known, questions: Questions, context: Sequence[int], guesses: Sequence[Guess]) -> None:
-        self.questions = questions
+        self.questions, self._known, self._columns = questions, known, context
         self.guesses = [guess(known, questions) for guess in guesses]
         self._ranks = [questions.rank(guess) for guess in self.guesses]
         given = [feature for column in context for feature in known.features[column]]
@@ -124,6 +137,12 @@ class Asked:
         self.categories = [place for place, (_, flag) in enumerate(given) if flag]
         if questions.axis.nominal and len(questions) <= MOST_LEVELS:
             self.categories.append(len(given))
+
+    def for_network(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every row's inputs, and its guesses' normal scores. With no guess, the column's middle is one."""
+        held = (guess.clip(self.questions.axis.low, self.questions.axis.high) for guess in self.guesses)
+        scores = np.column_stack([*map(self.questions.normal_score, held)] or [np.zeros(len(self._context))])
+        return np.hstack([*map(self._known.inputs, self._columns), scores], dtype=np.float32), scores
 
     def __call__(
         self, rows: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, last: np.ndarray

@@ -10,7 +10,8 @@ from gensweep.data.axes import Axis
 from gensweep.data.rules import Rule
 from gensweep.data.table import repeat_groups
 from gensweep.models.trees.chain import Chain, Copy, Descent, Link, can_be_copied
-from gensweep.models.trees.features import Known, clock_axes, dependence, find_guesses
+from gensweep.models.trees.density import FOLDS, DensityNetwork
+from gensweep.models.trees.features import FEWEST_CELLS, Known, clock_axes, dependence, find_guesses
 from gensweep.models.trees.forest import EMPTY, Forest
 from gensweep.models.trees.questions import Questions
 
@@ -19,6 +20,8 @@ MARGINAL_ROWS = 250_000
 MOST_SOURCES, FEWEST_COPIED = 3, 64
 CALIBRATION_ROWS = (10_000, 60_000)
 STOPPING_SHARE, MOST_STOPPING_ROWS = 0.15, 10_000
+FEWEST_FOR_NETWORK = 20
+"""Rows in each fold."""
 LEAST_GAIN = 1.5
 """In nats over all the stopping rows. A forest that gains less has found only noise."""
 
@@ -32,6 +35,7 @@ class Boosting:
         leaves: In each tree.
         rounds: The most trees for one depth of one column. Boosting stops sooner when held-out rows gain no more.
         regrow: Once their number is known, grow the trees again with the held-out rows too.
+        network_steps: The most for each number's density network; 0 for none.
     """
 
     rows: int
@@ -39,6 +43,7 @@ class Boosting:
     leaves: int
     rounds: int
     regrow: bool
+    network_steps: int
 
 
 def column_order(rows: np.ndarray, axes: Sequence[Axis], rules: Sequence[Rule]) -> list[int]:
@@ -141,8 +146,26 @@ def _boost(
     return Forest.of_lightgbm(booster.model_to_string(num_iteration=best))
 
 
+def _trust(lead: np.ndarray, yes: np.ndarray, prior: np.ndarray) -> float:
+    """The factor on the network's `lead` that suits these rows best, or 0 if it gains them too little."""
+    factors, signs = np.linspace(0, 1.1, 12), np.where(yes, -1, 1)
+    losses = np.logaddexp(0, signs * (prior + factors[:, None] * lead)).sum(axis=1)
+    return float(factors[losses.argmin()]) if losses[0] - losses.min() > 2 * LEAST_GAIN else 0.0
+
+
+def _network(descent: Descent, folds: np.ndarray, steps: int, rng: np.random.Generator) -> DensityNetwork | None:
+    """For a number with many values, from the rows in which it is neither missing nor a copy."""
+    own, cells = descent.questions, descent.questions.cell(descent.known.rows[:, descent.link.column])
+    rows = descent.open[cells[descent.open] >= own.first]
+    enough = np.bincount(folds[rows], minlength=FOLDS).min() >= FEWEST_FOR_NETWORK
+    if own.axis.nominal or len(own) < FEWEST_CELLS or not (steps and descent.link.context and enough):
+        return None
+    inputs, guesses = descent.asked.for_network()
+    return DensityNetwork.fit(inputs[rows], guesses[rows], cells[rows], own, folds[rows], steps, rng)
+
+
 def _grown(link: Link, known: Known, groups: np.ndarray, boosting: Boosting, seed: int) -> Link:
-    """With a forest for each depth, until two in a row find nothing."""
+    """With its network, and a forest for each depth until two in a row gain nothing from either."""
     own, rng = known.questions[link.column], np.random.default_rng([seed, link.column])
     stopping = rng.random(groups.max() + 1)[groups] < min(STOPPING_SHARE, MOST_STOPPING_ROWS / len(groups))
     descent, values = Descent(link, known), known.rows[:, link.column]
@@ -157,14 +180,18 @@ def _grown(link: Link, known: Known, groups: np.ndarray, boosting: Boosting, see
         prior = float(np.log((yes.sum() + 0.5) / ((~yes).sum() + 0.5)))
         copies.append(Copy(source, prior, boosted(rows, features, yes, np.full(len(rows), prior))))
         descent.answer_copy(source, rows, yes, prior + copies[-1].forest(features))
-    cells, forests, idle = own.cell(values), [], -own.first
+    folds = rng.integers(FOLDS, size=groups.max() + 1)[groups]
+    descent.consult(network := _network(descent, folds, boosting.network_steps, rng), folds)
+    cells, forests, trust, idle = own.cell(values), list[Forest](), list[float](), -own.first
     while link.context and len(descent.open) and idle < 2:
         features, odds = descent.ask()
-        forest = boosted(descent.open, features, yes := cells[descent.open] >= descent.middle, odds)
-        descent.answer(yes, descent.odds(forest, features))
-        forests.append(forest)
-        idle = 0 if len(forest.nodes) else idle + 1
-    return replace(link, copies=copies, forests=forests[: len(forests) - max(0, idle)])
+        yes = cells[descent.open] >= descent.middle
+        trust.append(_trust(descent.lead, yes, odds))
+        forests.append(boosted(descent.open, features, yes, odds + trust[-1] * descent.lead))
+        descent.answer(yes, descent.odds(forests[-1], trust[-1], features))
+        idle = 0 if len(forests[-1].nodes) or trust[-1] else idle + 1
+    depth = len(forests) - max(0, idle)
+    return replace(link, copies=copies, forests=forests[:depth], trust=trust[:depth], network=network)
 
 
 def fit_chain(

@@ -19,16 +19,18 @@ class Trees(Model):
     """Its arguments are the fields of `Boosting`."""
 
     ladder = (
-        {"rows": 12_000, "rate": 0.25, "leaves": 16, "rounds": 60, "regrow": False},
-        {"rows": 60_000, "rate": 0.14, "leaves": 24, "rounds": 300, "regrow": True},
-        {"rows": 250_000, "rate": 0.08, "leaves": 48, "rounds": 800, "regrow": True},
+        {"rows": 12_000, "rate": 0.25, "leaves": 16, "rounds": 60, "regrow": False, "network_steps": 0},
+        {"rows": 60_000, "rate": 0.14, "leaves": 24, "rounds": 300, "regrow": True, "network_steps": 800},
+        {"rows": 250_000, "rate": 0.08, "leaves": 48, "rounds": 800, "regrow": True, "network_steps": 2000},
     )
     trained_with = frozenset()
     scaling = "none"
     stacking = Stacking("", alone=True)
     sampler: TreeChain
 
-    def __init__(self, members: Members, rows: int, rate: float, leaves: int, rounds: int, regrow: bool) -> None:
+    def __init__(
+        self, members: Members, rows: int, rate: float, leaves: int, rounds: int, regrow: bool, network_steps: int
+    ) -> None:
         super().__init__(members)
         require(len(members.shape) == 1, "model=trees is for rows of a table, not for images.")
         whole("model.rows", rows, 20)
@@ -37,7 +39,8 @@ class Trees(Model):
         require(leaves <= 512, f"model.leaves is {leaves}; the limit is 512.")
         whole("model.rounds", rounds)
         one_of("model.regrow", regrow, (True, False))
-        self.boosting = Boosting(rows, rate, leaves, rounds, regrow)
+        whole("model.network_steps", network_steps, 0)
+        self.boosting = Boosting(rows, rate, leaves, rounds, regrow, network_steps)
         self.sampler = TreeChain(len(members), members.dim)
 
     @property
@@ -50,6 +53,11 @@ class Trees(Model):
         rows = dataset.train[np.random.default_rng(seed).permutation(len(dataset.train))].astype(float)
         axes = dataset.axes or [Axis.fit(name, own, own) for name, own in zip(dataset.names, rows.T, strict=True)]
         rules = dataset.schema.rules if dataset.schema else ()
-        chain = fit_chain(rows, axes, rules, self.boosting, seed, torch.get_num_threads())
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # Each column gets a thread of its own instead.
+        try:
+            chain = fit_chain(rows, axes, rules, self.boosting, seed, threads)
+        finally:
+            torch.set_num_threads(threads)
         self.sampler = TreeChain.of(chain)
         return {"train": -torch.tensor([chain.log_prob(rows[:500]).mean()])}

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from gensweep.data.axes import Axis
 from gensweep.data.rules import restore_rule
 from gensweep.models.trees.chain import Chain, Copy, Link
+from gensweep.models.trees.density import DensityNetwork
 from gensweep.models.trees.features import Guess
 from gensweep.models.trees.forest import NODE, Forest
 from gensweep.models.trees.questions import Questions
@@ -28,11 +29,12 @@ class TreeChain(Sampler):
 
     Args:
         cells: How many each axis has.
-        links: In the chain's order. `forests` holds the number of nodes in each.
+        links: In the chain's order. `forests` holds the number of nodes in each, and `network` that of its weights.
     """
 
     threaded = True
     nodes: Tensor
+    networks: Tensor
 
     def __init__(
         self, members: int, dim: int, axes: Sequence[Any] = (), cells: Sequence[int] = (), links: Sequence[Any] = ()
@@ -41,6 +43,7 @@ class TreeChain(Sampler):
         self.edges = nn.Parameter(torch.zeros(1, 3, sum(cells) + dim, dtype=torch.float64), requires_grad=False)
         size = NODE.itemsize * sum(sum(link["forests"]) for link in links)
         self.register_buffer("nodes", torch.zeros(1, size, dtype=torch.uint8))
+        self.register_buffer("networks", torch.zeros(1, sum(link["network"] for link in links)))
 
     @classmethod
     def of(cls, chain: Chain) -> "TreeChain":
@@ -53,6 +56,8 @@ class TreeChain(Sampler):
                 "copies": [(copy.source, copy.odds) for copy in link.copies],
                 "forests": [len(forest.nodes) for forest in _forests(link)],
                 "rule": link.rule and link.rule.stored(),
+                "network": len(link.network.weights) if link.network else 0,
+                "trust": list(link.trust),
             }
             for link in chain.links
         ]
@@ -61,6 +66,7 @@ class TreeChain(Sampler):
         stored.nodes.numpy()[0] = np.frombuffer(
             b"".join(f.nodes.tobytes() for k in chain.links for f in _forests(k)), "u1"
         )
+        stored.networks.numpy()[0] = np.hstack([[], *(link.network.weights for link in chain.links if link.network)])
         return stored
 
     @cached_property
@@ -69,6 +75,7 @@ class TreeChain(Sampler):
         edges = np.split(self.edges[0].cpu().numpy(), sizes.cumsum()[:-1], axis=1)
         ends = np.cumsum([0, *(size for link in self.arguments["links"] for size in link["forests"])])
         forests = iter(np.split(np.frombuffer(bytearray(self.nodes.cpu().numpy()), NODE), ends[1:]))
+        networks = self.networks[0].float().cpu().split([link["network"] for link in self.arguments["links"]])
         links = [
             Link(
                 link["column"],
@@ -77,17 +84,19 @@ class TreeChain(Sampler):
                 [Copy(source, odds, Forest(next(forests))) for source, odds in link["copies"]],
                 [Forest(next(forests)) for _ in link["forests"][len(link["copies"]) :]],
                 link["rule"] and restore_rule(link["rule"], axes),
+                DensityNetwork(weights.numpy()) if len(weights) else None,
+                link["trust"],
             )
-            for link in self.arguments["links"]
+            for link, weights in zip(self.arguments["links"], networks, strict=True)
         ]
         return Chain([Questions(axis, *own) for axis, own in zip(axes, edges, strict=True)], links)
 
     @property
     def free_parameters(self) -> int:
-        """Three for each cell, the guesses' weights, each split's feature and threshold, and each leaf."""
+        """Three for each cell, the guesses' and networks' weights, two for each split, and one for each leaf."""
         links, nodes = self.arguments["links"], self.nodes.numel() // NODE.itemsize
         weights = sum(len(guess["weights"]) + 1 for link in links for guess in link["guesses"])
-        return 3 * sum(self.arguments["cells"]) + weights + nodes + nodes // 2
+        return 3 * sum(self.arguments["cells"]) + weights + self.networks.numel() + nodes + nodes // 2
 
     def weighted(self, random: Streams, n: int, given: Mapping[int, float]) -> tuple[np.ndarray, np.ndarray]:
         """(n, dim) rows that have the `given` values, and the log of the density of those values in each."""

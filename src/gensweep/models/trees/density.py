@@ -1,0 +1,162 @@
+"""Mixture density networks (Bishop 1994) for one column, whose answers the trees start from.
+
+Trees need many rows to trace a smooth relation between several numbers, and a small network needs few. It works on the
+column's normal scores, so the column's own spikes and tails are no concern of its.
+
+There is one network for each fold of the rows, which learns from the other folds. So the trees see how a network does
+on rows that are new to it, and samples come from the networks' average.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gensweep.data.scaling import ndtri
+from gensweep.models.trees.questions import Questions
+
+FOLDS, WIDTH, COMPONENTS = 4, 48, 6
+BATCH, RATE, DECAY, MOST_EPOCHS = 256, 0.01, 0.1, 120
+CHECKS, PATIENCE, CHECKED_ROWS = 16, 4, 2000
+ROWS_AT_ONCE = 2048
+STRAY = 1e-3
+"""The share of the column's own distribution that is mixed in, so that no value is ruled out."""
+
+Mixture = tuple[Tensor, Tensor, Tensor]
+"""The weights, centres and inverse scales of logistic distributions, each (..., rows, components)."""
+
+
+def edge_scores(questions: Questions) -> Tensor:
+    """Φ⁻¹ of the share of the present values below each edge."""
+    absent = questions.below[questions.first]
+    return torch.from_numpy(ndtri(((questions.below - absent) / (1 - absent)).clip(0, 1)).clip(-30, 30)).float()
+
+
+def below(mixture: Mixture, scores: Tensor) -> Tensor:
+    """Each row's distribution function at its own score."""
+    weights, centres, sharpness = mixture
+    return (weights * ((scores[..., None] - centres) * sharpness).sigmoid()).sum(dim=-1)
+
+
+def _shapes(inputs: int) -> list[tuple[int, int, int]]:
+    return [(FOLDS, n_in + 1, n_out) for n_in, n_out in pairwise((inputs, WIDTH, WIDTH, 3 * COMPONENTS))]
+
+
+def _mixture(layers: list[Tensor], inputs: Tensor, guesses: Tensor) -> Mixture:
+    """Each network's, from inputs (folds, rows, inputs). A layer's last row is its bias."""
+    h = inputs
+    for depth, layer in enumerate(layers):
+        h = torch.baddbmm(layer[:, -1:], F.silu(h) if depth else h, layer[:, :-1])
+    logits, shifts, log_sharpness = h.chunk(3, dim=-1)
+    return logits.softmax(dim=-1), guesses + 0.3 * shifts, log_sharpness.clamp(-3, 7).exp()
+
+
+def _for_components(guesses: np.ndarray) -> Tensor:
+    """Each component starts at one of the guesses."""
+    return torch.from_numpy(guesses[:, np.arange(COMPONENTS) % guesses.shape[1]]).float()
+
+
+@dataclass(frozen=True, eq=False)
+class DensityNetwork:
+    """All its layers' `weights` lie in one row."""
+
+    weights: np.ndarray
+
+    def __call__(self, inputs: np.ndarray, guesses: np.ndarray, folds: np.ndarray | None = None) -> Mixture:
+        """The networks' average or, for training rows, that of the network which left out each row's fold.
+
+        Args:
+            guesses: The normal scores of one or more, (rows, guesses).
+        """
+        shapes = _shapes(inputs.shape[1])
+        parts = torch.tensor(self.weights).split([math.prod(shape) for shape in shapes])
+        layers = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+        pieces = (own.split(ROWS_AT_ONCE) for own in (torch.from_numpy(inputs), _for_components(guesses)))
+        found = (_mixture(layers, x.expand(FOLDS, -1, -1), anchors) for x, anchors in zip(*pieces, strict=True))
+        weights, centres, sharpness = (torch.cat([p.transpose(0, 1) for p in own]) for own in zip(*found, strict=True))
+        if folds is None:
+            return weights.flatten(1) / FOLDS, centres.flatten(1), sharpness.flatten(1)
+        own = np.arange(len(folds)), folds
+        return weights[own], centres[own], sharpness[own]
+
+    @classmethod
+    def fit(
+        cls,
+        inputs: np.ndarray,
+        guesses: np.ndarray,
+        cells: np.ndarray,
+        questions: Questions,
+        folds: np.ndarray,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> DensityNetwork:
+        """By the likelihood of the rows' `cells`. Each network ends with the weights that suit its own fold best."""
+        centre = inputs.mean(axis=0)
+        variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T)))
+        # Near-copies of a column matter by their small differences, so it learns from partly whitened inputs.
+        whitening = torch.from_numpy(directions / np.maximum(variances, 0.03) ** 0.25 @ directions.T).float()
+        x, anchors = torch.from_numpy(inputs - centre) @ whitening, _for_components(guesses)
+        low, high = edge_scores(questions)[torch.from_numpy(np.stack([cells, cells + 1]))]
+        stray = STRAY * torch.from_numpy(np.diff(questions.below)[cells]).float()
+
+        layers = [torch.from_numpy(rng.uniform(-1, 1, s) * (3 / s[1]) ** 0.5).float() for s in _shapes(x.shape[1])]
+        misses = ((low.clamp(min=-4) + high.clamp(max=4))[:, None] / 2 - anchors).abs().median(dim=0).values
+        layers[-1] *= 0.05
+        layers[-1][:, -1, -COMPONENTS:] = torch.linspace(0.7, -0.7, COMPONENTS) - (misses + 0.01).log()
+        optimizer = torch.optim.AdamW([layer.requires_grad_() for layer in layers], weight_decay=DECAY, fused=True)
+
+        def losses(rows: np.ndarray) -> Tensor:
+            """Each network's, on its own row of `rows`."""
+            at = torch.from_numpy(rows)
+            mixture = _mixture(layers, F.embedding(at, x), F.embedding(at, anchors))
+            return -((below(mixture, high[at]) - below(mixture, low[at])).relu() + stray[at]).log().mean(dim=1)
+
+        batch = min(BATCH, len(folds) // 8)
+        steps = min(steps, MOST_EPOCHS * len(folds) // batch)
+        batches = np.stack([rng.choice(np.flatnonzero(folds != k), (steps, batch)) for k in range(FOLDS)], axis=1)
+        checked = min(CHECKED_ROWS, np.bincount(folds).max())
+        held_out = np.stack([np.resize(np.flatnonzero(folds == k), checked) for k in range(FOLDS)])
+        best, lowest, waited = [layer.detach().clone() for layer in layers], torch.full((FOLDS,), math.inf), 0
+        for step, rows in enumerate(batches):
+            optimizer.param_groups[0]["lr"] = RATE * min(20 * (step + 1) / steps, 1 - step / steps)
+            optimizer.zero_grad()
+            losses(rows).sum().backward()
+            optimizer.step()
+            if (step + 1) * CHECKS // steps > step * CHECKS // steps:
+                with torch.no_grad():
+                    better = (found := losses(held_out)) < lowest
+                    for kept, latest in zip((lowest, *best), (found, *layers), strict=True):
+                        kept[better] = latest[better]
+                if (waited := 0 if better.any() else waited + 1) == PATIENCE:
+                    break
+        best[0][:, :-1] = whitening @ best[0][:, :-1]
+        best[0][:, -1] -= torch.from_numpy(centre) @ best[0][:, :-1]
+        return cls(torch.cat([layer.flatten() for layer in best]).numpy())
+
+
+class Conditional:
+    """A network's distributions for rows that are on their way down a column's questions."""
+
+    def __init__(self, mixture: Mixture, questions: Questions) -> None:
+        self.mixture, self.questions, self.scores = mixture, questions, edge_scores(questions)
+        self.low, self.high = np.zeros(len(mixture[0])), np.ones(len(mixture[0]))
+
+    def ask(self, rows: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The log-odds of a yes. It has no view on whether the value is missing, and there gives the column's own."""
+        own, at = self.questions.below, torch.from_numpy(rows)
+        weights, centres, sharpness = (part.index_select(0, at) for part in self.mixture)
+        self.middle = below((weights, centres, sharpness), self.scores[torch.from_numpy(middle)]).numpy()
+        self.middle[middle <= self.questions.first] = 0
+        counts = low >= self.questions.first
+        yes = counts * (self.high[rows] - self.middle).clip(0) + STRAY * (own[high] - own[middle])
+        no = counts * (self.middle - self.low[rows]).clip(0) + STRAY * (own[middle] - own[low])
+        return np.log(yes / no)
+
+    def answer(self, rows: np.ndarray, yes: np.ndarray) -> None:
+        self.low[rows[yes]], self.high[rows[~yes]] = self.middle[yes], self.middle[~yes]
