@@ -51,9 +51,18 @@ def test_weak_trees_still_keep_each_columns_distribution_and_the_rate_of_copies(
     x = rng.normal(size=(4000, 4)).cumsum(axis=1) * [1, 1, 1, 0.1]
     x[:, 3] = np.where(rng.random(4000) < 0.3, x[:, 2], x[:, 3] + x[:, 2] ** 2)
     axes = [Axis.fit(f"x{j}", own, own) for j, own in enumerate(x.T)]
-    drawn = fit_chain(x, axes, (), Boosting(4000, 1.0, 4, 3, False), 0).draw(20_000, rng, {})[0]
+    drawn = fit_chain(x, axes, (), Boosting(4000, 1.0, 4, 3, False, 0), 0).draw(20_000, rng, {})[0]
     assert max(stats.ks_2samp(ours, theirs).statistic for ours, theirs in zip(drawn.T, x.T, strict=True)) < 0.025
     assert np.mean(drawn[:, 3] == drawn[:, 2]) == pytest.approx(0.3, abs=0.03)
+
+
+def test_with_its_networks_the_chain_comes_near_the_entropy_of_a_smooth_law_from_few_rows(rng):
+    x = rng.normal(size=(3000, 3))
+    x[:, 2] = rng.normal(x[:, 0] * x[:, 1], 0.2)
+    axes = [Axis.fit(f"x{j}", own, own) for j, own in enumerate(x.T)]
+    chains = (fit_chain(x[:1500], axes, (), Boosting(1500, 0.2, 8, 40, False, steps), 0) for steps in (0, 400))
+    alone, helped = (chain.log_prob(x[1500:]).mean() + stats.norm(scale=[1, 1, 0.2]).entropy().sum() for chain in chains)
+    assert alone < -0.35 < -0.25 < helped < 0
 
 
 @pytest.fixture(scope="module")

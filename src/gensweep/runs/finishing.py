@@ -173,7 +173,7 @@ class Finishing(Callback):
     def _finish(self, member: int, run: Run, snapshot: Snapshot, log: EventLog) -> store.Record:
         prepared, folder = self.curves.datasets[run.data], self.sweep.runs / run.name
         dataset, trained = prepared.dataset, snapshot.trained(member, prepared)
-        scores = {"parameters": self.model.parameters_per_member, "dim": run.dim, "n_test": len(dataset.test)}
+        scores = {"parameters": self.model.parameters_per_member, "dim": dataset.dim, "n_test": len(dataset.test)}
         if self.model.steps_done < run.steps:
             scores["stopped_at"] = self.model.steps_done
         record: store.Record = _new_record(run, "ok") | {

@@ -39,7 +39,10 @@ def _kl_and_mdl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarr
         shares = np.array([*redraws.values()]) / scoring.redraws
         kl = float(shares @ [estimate.value for estimate in estimates])
         error = max(abs(kl), floor) if scoring.floored else abs(kl)
-        scores |= {f"{prefix}kl": kl, f"{prefix}mdl": description_length(error, len(dataset.test), run.dim, parameters)}
+        scores |= {
+            f"{prefix}kl": kl,
+            f"{prefix}mdl": description_length(error, len(dataset.test), dataset.dim, parameters),
+        }
     return scores | {"kl_se": math.hypot(*shares * [e.standard_error for e in estimates]), "kl_floor": floor}
 
 

@@ -95,6 +95,7 @@ class Run:
     """
     Attributes:
         data: The fingerprint of the dataset's content.
+        row_shape: As the model sees a row.
         distance: For images, the Fréchet distance that can be had of them.
         model: The model's config, with its networks and the rung of its size filled in.
         batch_size: None if the model is fitted to all training rows at once.
@@ -292,7 +293,7 @@ def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
     return Run(
         job=job,
         data=dataset.fingerprint,
-        row_shape=(1, *dataset.image)[-3:] if dataset.image else (dataset.dim,),
+        row_shape=(1, *dataset.image)[-3:] if dataset.image else (SCALINGS[scaling].width(dataset.dim, dataset.axes),),
         scaling=scaling,
         seed=config["seed"],
         scoring=_section(Scoring, "score", config["score"]),

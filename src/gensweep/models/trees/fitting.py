@@ -16,6 +16,7 @@ from gensweep.models.trees.forest import EMPTY, Forest
 from gensweep.models.trees.questions import Questions
 
 MOST_CONTEXT = 32
+OUTCOME_LEVELS = 10
 MARGINAL_ROWS = 250_000
 MOST_SOURCES, FEWEST_COPIED = 3, 64
 CALIBRATION_ROWS = (10_000, 60_000)
@@ -50,7 +51,8 @@ def column_order(rows: np.ndarray, axes: Sequence[Axis], rules: Sequence[Rule]) 
     """The calendar first, and then by the number of distinct values.
 
     Values that repeat, such as a day's reading on each of its rows, mark groups, and the later columns can then follow
-    those. A column that a rule decides comes as soon as the rule can be applied.
+    those. A column that a rule decides comes as soon as the rule can be applied. A table's last column is usually
+    its outcome: if it has few values it comes last, so that what predicts it is learned directly.
     """
     decided = {rule.decides: rule for rule in rules if rule.decides is not None}
     dates = [j for j, axis in enumerate(axes) if axis.unit == "day"]
@@ -60,6 +62,8 @@ def column_order(rows: np.ndarray, axes: Sequence[Axis], rules: Sequence[Rule]) 
     by_count = [by_count[dict(zip(shared, shared[::-1], strict=True)).get(k, k)] for k in range(len(axes))]
     clock = clock_axes(axes)
     order = [j for j in dict.fromkeys([*clock, *dates[:1], *by_count]) if j not in decided]
+    if len(axes) - 1 in order and len(np.unique(rows[:, -1])) <= OUTCOME_LEVELS:
+        order.append(order.pop(order.index(len(axes) - 1)))
     for column, rule in decided.items():  # Rules are in an order in which each finds its inputs ready.
         order.insert(1 + max(order.index(j) for j in rule.reads), column)
     return order
