@@ -12,6 +12,7 @@ defaults:
   - optimizer@generator_optimizer: null
   - optimizer@discriminator_optimizer: null
   - score: default
+  - search: grid
   - trainer: default
   - callbacks: null
   - logger: null

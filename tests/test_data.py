@@ -144,14 +144,3 @@ def test_separated_scaling_leaves_room_between_levels_and_decodes_to_the_tables_
     for ours, theirs in zip(units.decode(z).T, dataset.train.T, strict=True):
         assert stats.ks_2samp(ours, theirs).statistic < 0.04
     np.testing.assert_allclose(units.decode(units.scaling.forward(units.decode(z))), units.decode(z), atol=1e-6)
-
-
-def test_one_hot_scaling_has_a_column_for_each_level_and_decodes_to_the_tables_own_values(shop):
-    dataset = table(shop.assign(kind=shop.kind.mask(shop.cups > 5)))
-    units = Units.fit(dataset, "one_hot")
-    z = next(batches([(Rows(dataset.train, units.scaling, torch.empty(0)), 0)], 5000, 0, 1))[0].T.numpy()
-    assert z.shape[1] == units.scaling.width(dataset.dim, dataset.axes) == 4 + 4  # Three kinds, and a missing one.
-    assert ((z[:, 4:] > 0).sum(axis=1) == 1).all()
-    for ours, theirs in zip(units.decode(z).T, dataset.train.T, strict=True):
-        assert stats.ks_2samp(ours, theirs).statistic < 0.04
-    np.testing.assert_allclose(units.decode(units.scaling.forward(units.decode(z))), units.decode(z), atol=1e-6)

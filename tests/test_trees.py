@@ -61,7 +61,9 @@ def test_with_its_networks_the_chain_comes_near_the_entropy_of_a_smooth_law_from
     x[:, 2] = rng.normal(x[:, 0] * x[:, 1], 0.2)
     axes = [Axis.fit(f"x{j}", own, own) for j, own in enumerate(x.T)]
     chains = (fit_chain(x[:1500], axes, (), Boosting(1500, 0.2, 8, 40, False, steps), 0) for steps in (0, 400))
-    alone, helped = (chain.log_prob(x[1500:]).mean() + stats.norm(scale=[1, 1, 0.2]).entropy().sum() for chain in chains)
+    alone, helped = (
+        chain.log_prob(x[1500:]).mean() + stats.norm(scale=[1, 1, 0.2]).entropy().sum() for chain in chains
+    )
     assert alone < -0.35 < -0.25 < helped < 0
 
 

@@ -23,7 +23,7 @@ hydra:
       # The usual remedies, on a generator of plain noise and a discriminator of plain rows.
       - &bare {label: bare, model.components: 0, model.skip: false, model.fourier_features: 0, steps: 9000}
       - {<<: *bare, label: bare with packs of 4, model.pack: 4}
-      # Made up after the recipe was fixed: unequal weights and widths, far from the origin.
+      # No part of the recipe's tuning: unequal weights and widths, far from the origin.
       - label: unequal 2D
         dataset: mixture
         dataset.centres: "[[5000,-300],[5007,-296],[5003,-311],[4988,-304],[4991,-289],[5016,-307],[5012,-285],[5001,-297],[4979,-315]]"

@@ -151,8 +151,7 @@ class Trained:
         rows = self.units.rows_of(data)
         rows = rows.reshape(-1, 1) if self.sampler.dim == 1 and rows.ndim == 1 else np.atleast_2d(rows)
         rows = rows.reshape(len(rows), -1)
-        dim = len(self.units.schema.modelled) if self.units.schema else self.sampler.dim
-        require(rows.shape[1:] == (dim,), f"Expected shape (n, {dim}), not {rows.shape}.")
+        require(rows.shape[1:] == (self.sampler.dim,), f"Expected shape (n, {self.sampler.dim}), not {rows.shape}.")
         z = torch.as_tensor(self.units.scaling.forward(rows)).to(next(self.sampler.parameters()))
         pieces = z.split(max(256, min(4096, CELLS_AT_ONCE // self.sampler.dim)))
         own = [] if label is None else [torch.eye(self.sampler.classes)[None, label, :, None].to(z)]

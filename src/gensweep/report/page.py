@@ -32,8 +32,9 @@ def write_report(folder: Path) -> Path:
         warnings.filterwarnings("ignore", "Glyph .* missing|Tight layout")
         sections = _sections(results)
     counts = [f"{n:,} {status}" for status, n in results.all["status"].value_counts().items()]
-    if results.asked > len(results.all):
-        counts.append(f"{results.asked - len(results.all):,} not finished yet")
+    counts += [f"{len(results.stopped):,} stopped after a short trial"] * bool(results.stopped)
+    if unfinished := results.asked - len(results.all) - len(results.stopped):
+        counts.append(f"{unfinished:,} not finished yet")
     if results.sweep.selection.exists():
         counts = []  # A study's report opens with its verdict.
     templates = jinja2.Environment(loader=jinja2.PackageLoader("gensweep.report", "."), autoescape=True)

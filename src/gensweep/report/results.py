@@ -17,7 +17,8 @@ from gensweep.trained import load
 class Results:
     """
     Attributes:
-        all: A row for each run that has ended. `task` names its data, and `variant` its model and recipe.
+        all: A row for each run that has ended, but for those that halving has `stopped`.
+            `task` names its data, and `variant` its model and recipe.
         ok: Those that have scores, the best on validation rows first.
         means: A row for each setting that has scores, the best of each task first. `run` is its median seed, and
             `setting` has the means over all of them.
@@ -41,7 +42,10 @@ class Results:
                     row |= {"task": task.name, "variant": self._variant(setting), "error": task.monitor.error(row)}
                 if setting.ok:
                     means.append(by_name[setting.typical(task.monitor)["run"]] | {"setting": setting, "rank": rank})
-        self.all, self.means = (_frame(own, like=rows[0]) for own in (rows, means))
+        self.stopped = [row for row in rows if row["status"] == "stopped"]
+        trained = [row for row in rows if row["status"] != "stopped"]
+        require(trained, f"No run in {folder} has been trained in full yet.")
+        self.all, self.means = (_frame(own, like=trained[0]) for own in (trained, means))
         self.ok = self.all[self.all["status"] == "ok"].sort_values("error", kind="stable")
         self.tasks, self.variants = list(self.all["task"].unique()), list(self.all["variant"].unique())
         self.data = cache(self.sweep.data)

@@ -164,6 +164,7 @@ class Summary:
         overridden: The settings that commands have given.
 
     Attributes:
+        tasks: Runs that halving has stopped are in none.
         swept: The settings that tell the runs of a task apart, but for seeds.
         metrics: The columns of the user's metrics, on test rows.
     """
@@ -191,6 +192,8 @@ class Summary:
         grouped: dict[str, dict[str, Setting]] = {}
         seen = Counter[str]()
         for record, task in zip(records, self._task_names(about_data), strict=True):
+            if record["status"] == "stopped":
+                continue
             values = {name: record["settings"].get(name) for name in self.swept}
             # Runs of one seed are never replicates of each other, whatever it is that sets them apart.
             seen[alike := str([task, values, *map(record["settings"].get, REPLICATES)])] += 1

@@ -56,15 +56,15 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
     # Imported late: they bring in Lightning, and a mistyped override should not have to wait for it.
     from gensweep import store
     from gensweep.runs import console
+    from gensweep.runs.halving import plan_for
     from gensweep.runs.pool import Local
     from gensweep.runs.signals import Stopped
-    from gensweep.runs.sweep import Plan
 
     refuse_shadowed([Path(source.path) for source in settings.runtime.config_sources if source.schema == "file"])
     folder = Path(settings.runtime.cwd, _folder(settings, sweeping))
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
-        plan = Plan(jobs, store.Sweep(folder), backend or Local(in_process))
+        plan = plan_for(jobs, store.Sweep(folder), backend or Local(in_process))
         console.show_plan(plan)
         if config["dry_run"]:
             console.show_estimate(plan)

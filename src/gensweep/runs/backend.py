@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from gensweep import store
 from gensweep.runs.plan import Resources, Stack
@@ -31,6 +31,14 @@ class Work:
 
 
 class Backend(Protocol):
+    """Inside a `with` block it may keep its workers, ready for the next plan."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
     def resources(self, machine: Machine, cores: int) -> Resources: ...
 
     def train(self, work: Work) -> None:

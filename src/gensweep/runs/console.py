@@ -136,7 +136,9 @@ def show_results(plan: Plan) -> None:
     if first := next((path for path in paths if path.exists()), None):
         console.print(f"The first of them:\n{first.read_text('utf-8').rstrip()}")
     statuses = Counter(record["status"] for record in records)
-    console.print(", ".join(f"{statuses[s]:,} {s}" for s in ("ok", "diverged", "failed") if statuses[s]) + ".")
+    console.print(
+        ", ".join(f"{statuses[s]:,} {s}" for s in ("ok", "stopped", "diverged", "failed") if statuses[s]) + "."
+    )
     console.print(f"Results: {sweep.results}")
     if len(scored) == 1:
         setting = scored[0].settings[0]

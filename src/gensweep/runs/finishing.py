@@ -38,13 +38,13 @@ def _write_config(folder: Path, config: Mapping[str, Any]) -> None:
     files.write(folder / store.CONFIG, yaml.dump(config, Dumper=dumper, sort_keys=False))
 
 
-def _new_record(run: Run, status: str) -> store.Record:
+def new_record(run: Run, status: str) -> store.Record:
     return {"status": status, "settings": run.settings(), "data": run.data, "scores": {}, "diagnosis": None}
 
 
 def write_failure(sweep: store.Sweep, run: Run, text: str) -> None:
     """A run that has a record keeps it."""
-    if sweep.write_failure(run.name, _new_record(run, "failed") | {"diagnosis": text.strip().splitlines()[-1]}, text):
+    if sweep.write_failure(run.name, new_record(run, "failed") | {"diagnosis": text.strip().splitlines()[-1]}, text):
         _write_config(sweep.runs / run.name, run.job.config)
 
 
@@ -176,7 +176,7 @@ class Finishing(Callback):
         scores = {"parameters": self.model.parameters_per_member, "dim": dataset.dim, "n_test": len(dataset.test)}
         if self.model.steps_done < run.steps:
             scores["stopped_at"] = self.model.steps_done
-        record: store.Record = _new_record(run, "ok") | {
+        record: store.Record = new_record(run, "ok") | {
             "scores": dict(scores),
             "curves": self.curves.of(member),
             "seconds_per_step": self._seconds,

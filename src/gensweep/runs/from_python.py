@@ -40,9 +40,9 @@ def sweep(
 
     from gensweep import store
     from gensweep.runs import console
+    from gensweep.runs.halving import plan_for
     from gensweep.runs.pool import Local
     from gensweep.runs.signals import Stopped
-    from gensweep.runs.sweep import Plan
 
     words = get_args_parser().parse_intermixed_args(list(overrides))
     with users_configs():
@@ -58,7 +58,7 @@ def sweep(
         )
         jobs, folder = [composer.job(job) for job in grid], Path(output or settings.sweep.dir)
         backend = backend_of(settings)
-    plan = Plan(jobs, store.Sweep(folder), backend or Local(bool(jobs[0].config["trainer"].get("debug"))))
+    plan = plan_for(jobs, store.Sweep(folder), backend or Local(bool(jobs[0].config["trainer"].get("debug"))))
     if verbose or jobs[0].config["dry_run"]:
         console.show_plan(plan)
     if jobs[0].config["dry_run"]:

@@ -71,10 +71,6 @@ class Shape:
     @classmethod
     def of(cls, run: Run) -> "Shape":
         model = model_for([], run)  # A stack of none checks every setting, and allocates nothing.
-        flat = run.scaling == "one_hot" and model.sampler.has_density()
-        require(
-            not flat, f"{run.title} fits a density, and rows have none with scaling=one_hot. Use scaling=separated."
-        )
         parts: list[Any] = [*model.modules(), *model.make_optimizers().values()]
         ways = [part.stacking for part in parts if isinstance(getattr(part, "stacking", None), Stacking)]
         ways += [Stacking("it has callbacks or loggers", alone=True)] * run.watched

@@ -22,10 +22,19 @@ from gensweep.store import Monitor
 from gensweep.targets import locate, nearest, targets_in
 
 MOST_BATCH = 2**20
-ABOUT_THE_SWEEP = ("workers", "dry_run", "experiment", "debug", "domain", "monitor.metric", "monitor.mode")
+ABOUT_THE_SWEEP: tuple[str, ...] = (
+    "workers",
+    "dry_run",
+    "experiment",
+    "debug",
+    "domain",
+    "monitor.metric",
+    "monitor.mode",
+)
+ABOUT_THE_SWEEP += ("search", "search.trials", "search.keep")
 ALWAYS_READ = frozenset(
     {"dataset", "seed", "scaling", "ckpt_path", "score", "metrics", "monitor", "trainer", "callbacks", "logger"}
-    | {"conditional", "label", "workers", "dry_run"}
+    | {"conditional", "label", "search", "workers", "dry_run"}
 )
 WHERE_DATA_LIVE = ("path", "root")
 BUILT_IN_SCORES = "built-in scores"
@@ -95,7 +104,6 @@ class Run:
     """
     Attributes:
         data: The fingerprint of the dataset's content.
-        row_shape: As the model sees a row.
         distance: For images, the Fréchet distance that can be had of them.
         model: The model's config, with its networks and the rung of its size filled in.
         batch_size: None if the model is fitted to all training rows at once.
@@ -251,7 +259,7 @@ def _scaling(asked: str, dataset: Dataset, dequantises: bool) -> str:
     return "none" if dataset.image else "quantile" if dataset.schema else "robust"
 
 
-def _section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
+def section(kind: Any, name: str, values: Mapping[str, Any]) -> Any:
     require(
         isinstance(values, Mapping),
         f"{name} is {values!r}, but holds several settings, such as {name}.{fields(kind)[0].name}.",
@@ -293,12 +301,12 @@ def scored_run(job: Job, dataset: Dataset, scaling: str) -> Run:
     return Run(
         job=job,
         data=dataset.fingerprint,
-        row_shape=(1, *dataset.image)[-3:] if dataset.image else (SCALINGS[scaling].width(dataset.dim, dataset.axes),),
+        row_shape=(1, *dataset.image)[-3:] if dataset.image else (dataset.dim,),
         scaling=scaling,
         seed=config["seed"],
-        scoring=_section(Scoring, "score", config["score"]),
-        monitor=_monitor(_section(Monitor, "monitor", config["monitor"]), dataset),
-        machine=_section(Machine, "trainer", config["trainer"]),
+        scoring=section(Scoring, "score", config["score"]),
+        monitor=_monitor(section(Monitor, "monitor", config["monitor"]), dataset),
+        machine=section(Machine, "trainer", config["trainer"]),
         distance=distance_for(dataset) if dataset.image else None,
     )
 

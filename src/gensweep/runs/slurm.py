@@ -13,7 +13,7 @@ import cloudpickle
 
 from gensweep import files, store
 from gensweep.errors import InputError, one_of, positive, require, whole
-from gensweep.runs.backend import Work
+from gensweep.runs.backend import Backend, Work
 from gensweep.runs.finishing import write_failure
 from gensweep.runs.machine import gpus
 from gensweep.runs.plan import PROCESS_BYTES, Resources, Stack
@@ -64,7 +64,7 @@ class _Element(submitit.helpers.Checkpointable):
 
 
 @dataclass(frozen=True)
-class Slurm:
+class Slurm(Backend):
     """The settings of `hydra/launcher=slurm`."""
 
     partition: str | None = None

@@ -43,7 +43,7 @@ class Plan:
     """Jobs that have been checked and put in stacks. Making one writes nothing.
 
     Args:
-        prepared: Takes the place of the jobs' own datasets.
+        load: Gives the data for a job's `dataset`.
         in_order: Start the first jobs first.
         stored: For runs that the folder holds and that are only to be scored: makes each from its job and its data.
 
@@ -58,14 +58,15 @@ class Plan:
         jobs: Sequence[Job],
         sweep: store.Sweep,
         backend: Backend,
-        prepared: PreparedData | None = None,
+        load: Callable[[Mapping[str, Any]], PreparedData] = load_data,
         in_order: bool = False,
         stored: Callable[[Job, Dataset], Run] | None = None,
     ) -> None:
         sweep.check()
         self.sweep, self.backend = sweep, backend
         self.datasets: dict[str, PreparedData] = {}
-        runs = [(stored or run_of)(job, dataset) for job, dataset in zip(jobs, self._load(jobs, prepared), strict=True)]
+        self._load, self._loaded = load, dict[str, PreparedData]()
+        runs = [(stored or run_of)(job, self.load(job.config["dataset"]).dataset) for job in jobs]
         self.ignored = [] if stored else check_settings(runs)
         self.runs = runs if stored else named(runs, sweep)
         self.distinct = {run.name: run for run in self.runs}
@@ -74,22 +75,23 @@ class Plan:
         self.shapes = {shape: Shape.of(run) for shape, run in examples.items()}
         self.cores = cores(jobs[0].config["workers"])
         self.resources = backend.resources(self.runs[0].machine, self.cores)
-        # Cut from the whole grid, so that a resumed sweep has the stacks of an undisturbed one.
-        self._whole = [] if stored else partition(self.distinct.values(), self.shapes, self.resources)
+        self._whole = [] if stored else self._cut()
         if in_order:
             self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
         self._definitions = notebook.definitions(self.distinct.values())
         self.stacks = self._remaining()
         refuse_what_cannot_fit([stack for stack in self.stacks if not stack.trained], self.resources, sweep.folder)
 
-    def _load(self, jobs: Sequence[Job], prepared: PreparedData | None) -> Iterable[Dataset]:
-        loaded: dict[str, PreparedData] = {}
-        for job in jobs:
-            key = json.dumps(job.config["dataset"], sort_keys=True)
-            if key not in loaded:
-                found = prepared or load_data(job.config["dataset"])
-                loaded[key] = self.datasets.setdefault(found.dataset.fingerprint, found)
-            yield loaded[key].dataset
+    def load(self, config: Mapping[str, Any]) -> PreparedData:
+        """Each dataset once."""
+        if (key := json.dumps(config, sort_keys=True)) not in self._loaded:
+            found = self._load(config)
+            self._loaded[key] = self.datasets.setdefault(found.dataset.fingerprint, found)
+        return self._loaded[key]
+
+    def _cut(self) -> list[Stack]:
+        """From the whole grid, so that a resumed sweep has the stacks of an undisturbed one."""
+        return partition(self.distinct.values(), self.shapes, self.resources)
 
     def _check_users_code(self) -> None:
         """A mistake that every run shares is reported once, and now."""

@@ -113,7 +113,7 @@ class Sweep:
             except (FileNotFoundError, Damaged):
                 return None
             record.pop("curves", None)  # They are most of it, and thousands of records may be held.
-            if record["status"] == "failed":
+            if record["status"] in ("failed", "stopped"):
                 return record
             if record["status"] == "ok" and not records.has_weights(self.runs / name):
                 return None
@@ -125,7 +125,7 @@ class Sweep:
         self._finished.clear()
 
     def is_finished(self, name: str) -> bool:
-        """A failed run is tried again."""
+        """A run that failed is tried again, and one that halving stopped may yet be trained."""
         return self.record(name) is not None and name in self._finished
 
     def reopen(self, name: str) -> None:

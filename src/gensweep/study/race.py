@@ -156,7 +156,7 @@ class Race:
         return Candidate(entrant, size, steps, run.name, scores, seconds, judgement, threads, run.trusted)
 
     def _round(self, entrants: Sequence[Entrant], until: float, patient: bool = False) -> list[Candidate]:
-        plan = Plan(self._jobs(entrants), self.sweep, self.backend, self.prepared, in_order=True)
+        plan = Plan(self._jobs(entrants), self.sweep, self.backend, lambda _: self.prepared, in_order=True)
         return [
             self._candidate(entrant, run, record, min(MOST_THREADS, max(1, self.workers // len(entrants))))
             for entrant, run, record in zip(entrants, plan.runs, self._train(plan, until, patient), strict=True)
@@ -241,6 +241,6 @@ class Race:
         prepared = PreparedData(refitted(self.dataset))
         prepared.file = self.prepared.file
         (record,) = self._train(
-            Plan(self._jobs([pick.entrant], True), self.sweep, self.backend, prepared), self.deadline
+            Plan(self._jobs([pick.entrant], True), self.sweep, self.backend, lambda _: prepared), self.deadline
         )
         return record if record.get("status") == "ok" else None

@@ -1,9 +1,9 @@
 """Maps from a dataset's own units to a model's, fitted on training rows."""
 
 from gensweep.data.scaling.base import Robust, Scaling, Standard, ndtr, ndtri
-from gensweep.data.scaling.levels import OneHot, Separated
 from gensweep.data.scaling.pixels import Logit, Pixels
 from gensweep.data.scaling.quantile import Quantile
+from gensweep.data.scaling.separated import Separated
 
 __all__ = ["SCALINGS", "Logit", "Pixels", "Quantile", "Scaling", "ndtr", "ndtri"]
 
@@ -13,7 +13,6 @@ SCALINGS: dict[str, type[Scaling]] = {
     "robust": Robust,
     "quantile": Quantile,
     "separated": Separated,
-    "one_hot": OneHot,
     "pixels": Pixels,
     "logit": Logit,
 }

@@ -29,11 +29,6 @@ class Scaling:
     def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
         return cls()
 
-    @classmethod
-    def width(cls, dim: int, axes: Sequence[Axis]) -> int:
-        """The columns that a model sees of data with `dim`."""
-        return dim
-
     def forward(self, x: np.ndarray) -> np.ndarray:
         return x
 

@@ -21,7 +21,7 @@ from torch.nn import functional as F
 from gensweep.data.scaling import ndtri
 from gensweep.models.trees.questions import Questions
 
-FOLDS, WIDTH, COMPONENTS = 4, 48, 6
+FOLDS, WIDTH, COMPONENTS = 4, 64, 6
 BATCH, RATE, DECAY, MOST_EPOCHS = 256, 0.01, 0.1, 120
 CHECKS, PATIENCE, CHECKED_ROWS = 16, 4, 2000
 ROWS_AT_ONCE = 2048

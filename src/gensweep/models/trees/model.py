@@ -21,7 +21,7 @@ class Trees(Model):
     ladder = (
         {"rows": 12_000, "rate": 0.25, "leaves": 16, "rounds": 60, "regrow": False, "network_steps": 0},
         {"rows": 60_000, "rate": 0.14, "leaves": 24, "rounds": 300, "regrow": True, "network_steps": 800},
-        {"rows": 250_000, "rate": 0.08, "leaves": 48, "rounds": 800, "regrow": True, "network_steps": 2000},
+        {"rows": 250_000, "rate": 0.08, "leaves": 48, "rounds": 800, "regrow": True, "network_steps": 3000},
     )
     trained_with = frozenset()
     scaling = "none"

@@ -1,4 +1,4 @@
-"""Scalings that keep a category's levels apart."""
+"""A scaling that keeps a category's levels apart, so that a network learns each as a cluster."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -66,65 +66,3 @@ class Separated(Quantile):
 
     def link(self, u: Tensor) -> Tensor:
         return self._apart(super().link(u))
-
-
-class OneHot(Quantile):
-    """`Quantile` for numbers, and after them a column for each level of each category. The largest names the level.
-
-    The levels then have no order, and none lies between two others. Rows fill no volume here, so they have no density.
-    A category with more than `MOST_LEVELS` stays one column, as in `Quantile`.
-    """
-
-    MOST_LEVELS, HEIGHT = 64, 3.0
-
-    @classmethod
-    def _levels(cls, axes: Sequence[Axis]) -> np.ndarray:
-        """0 for an axis that stays one column. Missing values are a level."""
-        levels = np.array([axis.high + 1 + (axis.missing is not None) if axis.nominal else 0 for axis in axes], int)
-        return np.where(levels <= cls.MOST_LEVELS, levels, 0)
-
-    @classmethod
-    def width(cls, dim: int, axes: Sequence[Axis]) -> int:
-        return int(cls._levels(axes).clip(min=1).sum()) if axes else dim
-
-    @classmethod
-    def fit(cls, rows: np.ndarray, axes: Sequence[Axis]) -> Self:
-        axes = axes or open_axes(rows)
-        levels = cls._levels(axes)
-        flagged = [
-            (j, code)
-            for j in np.flatnonzero(levels).tolist()
-            for code in (*range(int(axes[j].high) + 1), axes[j].missing)
-            if code is not None
-        ]
-        owners, codes = np.array(flagged, float).reshape(-1, 2).T
-        shares = np.array([np.mean(rows[:, int(j)] == code) for j, code in zip(owners, codes, strict=True)])
-        return cls(
-            **Quantile.fit(rows, axes).state, levels=levels, owners=owners.astype(int), codes=codes, shares=shares
-        )
-
-    def _flags(self, x: np.ndarray) -> np.ndarray:
-        return self.HEIGHT * ((x[:, self.state["owners"]] == self.state["codes"]) - self.state["shares"])
-
-    def forward(self, x: np.ndarray) -> np.ndarray:
-        return np.hstack([super().forward(x)[:, self.state["levels"] == 0], self._flags(x)])
-
-    def inverse(self, z: np.ndarray) -> np.ndarray:
-        plain, owners = self.state["levels"] == 0, self.state["owners"]
-        narrow = np.zeros((len(z), len(plain)))
-        narrow[:, plain], flags = z[:, : plain.sum()], z[:, plain.sum() :] / self.HEIGHT + self.state["shares"]
-        x = super().inverse(narrow)
-        for j in np.flatnonzero(~plain):
-            own = flags[:, owners == j]
-            x[:, j] = np.where(np.isnan(own).any(axis=1), np.nan, self.state["codes"][owners == j][own.argmax(axis=1)])
-        return x
-
-    def cells(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A category's cell is its code, with no width."""
-        (low, width), plain = super().cells(x), self.state["levels"] == 0
-        return np.where(plain, low, x).astype(np.float32), width * plain
-
-    def link(self, u: Tensor) -> Tensor:
-        codes, shares = (torch.from_numpy(self.state[name]).to(u) for name in ("codes", "shares"))
-        flags = (u[..., self.state["owners"]] == codes).to(u).sub_(shares).mul_(self.HEIGHT)
-        return torch.cat([super().link(u[..., self.state["levels"] == 0]), flags], dim=-1)

@@ -1,0 +1,3 @@
+# Every run is trained in full.
+trials: []
+keep: []
