@@ -163,3 +163,9 @@ def test_rows_that_were_split_off_with_their_repeats_do_not_fault_a_right_model(
     fake = rng.normal(size=(2000, 3))
     assert compare_rows(real, fake, schema, kl=(0, 0, 0), grouped=True).verdict == "indistinguishable"
     assert "That alone is a difference" in str(compare_rows(real, fake, schema, kl=(0, 0, 0)))
+
+
+def test_the_last_digit_of_a_computed_value_is_no_difference(rng):
+    knots = pd.DataFrame({"mph": rng.poisson(9, 3000) * 1.15078, "hour": rng.integers(24, size=3000)})
+    assert (knots.mph != knots.mph.round(5)).mean() > 0.2
+    assert gensweep.compare(knots[:1500], knots[1500:].round(5)).verdict == "indistinguishable"

@@ -58,7 +58,11 @@ def test_each_round_keeps_fewer_and_the_last_at_least_two(settings):
 
 @pytest.mark.parametrize(
     ("word", "message"),
-    [("search.keep=[0.5]", "a share each"), ("search.trials=[2,4]", "between 0 and 1"), ("+search.eta=3", "search.eta")],
+    [
+        ("search.keep=[0.5]", "a share each"),
+        ("search.trials=[2,4]", "between 0 and 1"),
+        ("+search.eta=3", "search.eta"),
+    ],
 )
 def test_a_bad_search_is_refused_by_name(train, tmp_path, word, message):
     with pytest.raises(SystemExit, match=message):

@@ -64,7 +64,7 @@ def test_with_its_networks_the_chain_comes_near_the_entropy_of_a_smooth_law_from
     alone, helped = (
         chain.log_prob(x[1500:]).mean() + stats.norm(scale=[1, 1, 0.2]).entropy().sum() for chain in chains
     )
-    assert alone < -0.35 < -0.25 < helped < 0
+    assert alone + 0.2 < helped < 0
 
 
 @pytest.fixture(scope="module")

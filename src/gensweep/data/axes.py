@@ -9,6 +9,8 @@ import numpy as np
 LEVEL = "level"
 DIGITS = 9
 """An axis that needs more significant digits than this counts as unrounded."""
+ROUNDING = 1e-14
+"""The relative error that arithmetic in float64 leaves in a rounded value."""
 
 
 def precision(values: np.ndarray) -> tuple[float, int]:
@@ -21,7 +23,7 @@ def precision(values: np.ndarray) -> tuple[float, int]:
     # Whole numbers stay whole however large. Others may have up to DIGITS significant digits.
     most = max(0, DIGITS - 1 - int(np.floor(np.log10(largest or 1))))
     for decimals in range(min(most, 20) + 1 if largest < 2**53 else 0):
-        if all(np.allclose(np.round(v, decimals), v, rtol=1e-14, atol=0) for v in (values[:100], values)):
+        if all(np.allclose(np.round(v, decimals), v, rtol=ROUNDING, atol=0) for v in (values[:100], values)):
             ticks = np.rint((values - low) * 10.0**decimals).astype(np.int64)
             return max(1, int(np.gcd.reduce(ticks))) / 10.0**decimals, decimals
     return 0.0, 0
@@ -100,7 +102,13 @@ class Axis:
         return np.where(values < (self.missing + self.low) / 2, self.missing, held)
 
     def filled(self, values: np.ndarray) -> np.ndarray:
-        """Finite values: `missing` for NaN, and one above the bounds for inf, which is an unreadable cell."""
+        """Finite values: `missing` for NaN, and one above the bounds for inf, which is an unreadable cell.
+
+        A file may spell 10.35702 as 10.357019999999999. Left so, it would differ from every sample.
+        """
+        if self.decimals:
+            rounded = np.round(values, self.decimals)
+            values = np.where(np.isclose(rounded, values, rtol=ROUNDING, atol=0), rounded, values)
         if self.missing is not None:
             values = np.where((values < self.low - self.margin / 2) & (values != self.missing), self.low, values)
             values = np.where(np.isnan(values), self.missing, values)
