@@ -121,6 +121,12 @@ def test_what_cannot_be_met_gets_a_message(known, family, pairs, message):
         main(["sample", str(known[1] / family), "-o", str(known[1] / "out.csv"), "--given", *pairs])
 
 
+def test_a_fit_that_leaves_rows_out_says_so(known, train, tmp_path, capsys):
+    table = "dataset=table", f"dataset.path={known[1] / 't.csv'}"
+    train(tmp_path, "model=trees", "size=1", "model.rows=500", "score.rows=100", *table)
+    assert "trees learned from 500 of the 6,300 training rows" in capsys.readouterr().out
+
+
 def test_select_picks_trees_for_a_table_of_categories_and_prints_the_command_that_repeats_them(
     tmp_path, rng, monkeypatch
 ):

@@ -21,6 +21,8 @@ MakeOptimizer = Callable[..., torch.optim.Optimizer]
 Gradient = Callable[..., tuple[Tensor, Tensor]]
 """From an optimizer and a loss's inputs to each member's loss and its gradient."""
 
+MOST_ROWS_AT_ONCE = 20_000
+"""For a model that is fitted to the whole training split, such as a Gaussian mixture."""
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda progress: 1.0,
     "linear": lambda progress: 1 - progress,
@@ -94,6 +96,8 @@ class Model(LightningModule):
     takes_context: ClassVar[bool] = False
     """Whether it can be conditional. `step` and `loss` then also get each row's class, (members, classes, batch)."""
     longest_block: ClassVar[int] = 50
+    most_rows: int = MOST_ROWS_AT_ONCE
+    """The most training rows that it learns from, if it is fitted in one go."""
 
     sampler: Sampler
 

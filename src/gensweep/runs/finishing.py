@@ -170,6 +170,11 @@ class Finishing(Callback):
         listed = ", ".join(untrained[:4]) + (f" and {len(untrained) - 4} more" if len(untrained) > 4 else "")
         return [f"{run.title}: no gradient step reached {listed}, so it is untrained."] if untrained else []
 
+    def _row_limit(self, run: Run, rows: int) -> list[str]:
+        if run.batch_size or rows <= self.model.most_rows:
+            return []
+        return [f"{run.title} learned from {self.model.most_rows:,} of the {rows:,} training rows, which is its limit."]
+
     def _finish(self, member: int, run: Run, snapshot: Snapshot, log: EventLog) -> store.Record:
         prepared, folder = self.curves.datasets[run.data], self.sweep.runs / run.name
         dataset, trained = prepared.dataset, snapshot.trained(member, prepared)
@@ -182,7 +187,7 @@ class Finishing(Callback):
             "seconds_per_step": self._seconds,
             "steps_done": self.model.steps_done + (run.start.steps if run.start else 0),
             "file": prepared.file,
-            "notes": list(self.notes),
+            "notes": [*self.notes, *self._row_limit(run, len(dataset.train))],
             "warnings": self._warnings(run),
         }
         if (points := record["curves"].get(KL_CURVE)) and points[-1][0] < self.model.steps_done:

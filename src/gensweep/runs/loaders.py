@@ -9,8 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from gensweep.data.batches import Rows, batches, leading_rows
-from gensweep.models.base import Block, Model
-from gensweep.runs.plan import MOST_ROWS_AT_ONCE, Stack
+from gensweep.models.base import MOST_ROWS_AT_ONCE, Block, Model
+from gensweep.runs.plan import Stack
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run
 

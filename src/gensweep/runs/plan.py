@@ -14,7 +14,7 @@ import torch
 
 from gensweep.errors import require
 from gensweep.kernels import door
-from gensweep.models.base import Members, Model
+from gensweep.models.base import MOST_ROWS_AT_ONCE, Members, Model
 from gensweep.runs.machine import gpus, memory
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Machine, Run, digest
@@ -24,8 +24,6 @@ from gensweep.stack.network import Stacking
 from gensweep.stack.streams import Streams
 from gensweep.targets import instantiate, locate
 
-MOST_ROWS_AT_ONCE = 20_000
-"""For a model that is fitted to the whole training split, such as a Gaussian mixture."""
 FILES_BYTES = 40_000
 """A run's folder without its weights."""
 PICTURE_BYTES = 10_000

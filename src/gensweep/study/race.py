@@ -12,9 +12,10 @@ from gensweep import store
 from gensweep.data.dataset import Dataset
 from gensweep.data.table import refitted
 from gensweep.metrics.neighbours import TREE_UP_TO
+from gensweep.models.base import MOST_ROWS_AT_ONCE
 from gensweep.runs.compose import Job, compose_jobs
 from gensweep.runs.model_config import model_config
-from gensweep.runs.plan import MOST_ROWS_AT_ONCE, Shape
+from gensweep.runs.plan import Shape
 from gensweep.runs.pool import Local
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run, run_of

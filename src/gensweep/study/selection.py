@@ -169,7 +169,7 @@ def select(
         "tied": [c.run for c in ties],
         "mdl_pick": by_mdl.run,
         "summary": verdict.summary(pick, comparison),
-        "choice": verdict.choice(pick, ties, by_mdl, bool(refit)),
+        "choice": verdict.choice(pick, ties, by_mdl, bool(refit)) + store.read_record(sweep.runs / run)["notes"],
         "raced": pick.run,
         "command": train_command(settings, {"path": Path(path).name} | reading, config_dir and config_dir.name),
         "covers": verdict.coverage(dataset, schema, asked, comparison),

@@ -59,7 +59,7 @@ def coverage(dataset: Dataset, schema: Schema, options: Options, comparison: Com
         else f"all {len(schema.columns)} columns"
     )
     lines = [
-        f"The study used all {rows:,} rows and {scope}, missing values included.{left_out}",
+        f"The study read all {rows:,} rows and {scope}, missing values included.{left_out}",
         f"{len(dataset.test):,} rows were set aside at the start. A classifier and tests of each column then tried to "
         "tell them from synthetic rows. The classifier's AUC is 0.5 if it can only guess, and 1 if it never errs.",
         "A difference that is rare, or that needs more rows to show, can pass unseen."

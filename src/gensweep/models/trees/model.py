@@ -41,6 +41,7 @@ class Trees(Model):
         one_of("model.regrow", regrow, (True, False))
         whole("model.network_steps", network_steps, 0)
         self.boosting = Boosting(rows, rate, leaves, rounds, regrow, network_steps)
+        self.most_rows = rows
         self.sampler = TreeChain(len(members), members.dim)
 
     @property
