@@ -45,21 +45,35 @@ def below(mixture: Mixture, scores: Tensor) -> Tensor:
 
 
 def _shapes(inputs: int) -> list[tuple[int, int, int]]:
-    return [(FOLDS, n_in + 1, n_out) for n_in, n_out in pairwise((inputs, WIDTH, WIDTH, 3 * COMPONENTS))]
+    """A linear regression, and then the network's layers. The last row of each is its bias."""
+    return [
+        (FOLDS, n_in + 1, n_out) for n_in, n_out in ((inputs, 1), *pairwise((inputs, WIDTH, WIDTH, 3 * COMPONENTS)))
+    ]
+
+
+def _affine(layer: Tensor, x: Tensor) -> Tensor:
+    return torch.baddbmm(layer[:, -1:], x, layer[:, :-1])
+
+
+def _anchors(regression: Tensor, inputs: Tensor, guesses: Tensor) -> Tensor:
+    """Each component starts at the regression's prediction, or at one of the guesses."""
+    both = torch.cat([_affine(regression, inputs), guesses], dim=-1)
+    return both[..., torch.arange(COMPONENTS) % both.shape[-1]]
 
 
 def _mixture(layers: list[Tensor], inputs: Tensor, guesses: Tensor) -> Mixture:
-    """Each network's, from inputs (folds, rows, inputs). A layer's last row is its bias."""
-    h = inputs
-    for depth, layer in enumerate(layers):
-        h = torch.baddbmm(layer[:, -1:], F.silu(h) if depth else h, layer[:, :-1])
+    """Each network's, from inputs and guesses (folds, rows, ...)."""
+    h = _affine(layers[1], inputs)
+    for layer in layers[2:]:
+        h = _affine(layer, F.silu(h))
     logits, shifts, log_sharpness = h.chunk(3, dim=-1)
-    return logits.softmax(dim=-1), guesses + 0.3 * shifts, log_sharpness.clamp(-3, 7).exp()
+    return logits.softmax(dim=-1), _anchors(layers[0], inputs, guesses) + 0.3 * shifts, log_sharpness.clamp(-3, 7).exp()
 
 
-def _for_components(guesses: np.ndarray) -> Tensor:
-    """Each component starts at one of the guesses."""
-    return torch.from_numpy(guesses[:, np.arange(COMPONENTS) % guesses.shape[1]]).float()
+def _regression(x: Tensor, scores: Tensor) -> Tensor:
+    """By least squares, with a little ridge. A network that stops early would fall short of a plain effect."""
+    design = F.pad(x, (0, 1), value=1).double()
+    return torch.linalg.solve(design.T @ design + torch.eye(design.shape[1]), design.T @ scores[:, None].double())
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +86,13 @@ class DensityNetwork:
         """The networks' average or, for training rows, that of the network which left out each row's fold.
 
         Args:
-            guesses: The normal scores of one or more, (rows, guesses).
+            guesses: The normal scores of any, (rows, guesses).
         """
         shapes = _shapes(inputs.shape[1])
         parts = torch.tensor(self.weights).split([math.prod(shape) for shape in shapes])
         layers = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
-        pieces = (own.split(ROWS_AT_ONCE) for own in (torch.from_numpy(inputs), _for_components(guesses)))
-        found = (_mixture(layers, x.expand(FOLDS, -1, -1), anchors) for x, anchors in zip(*pieces, strict=True))
+        pieces = (torch.from_numpy(own).expand(FOLDS, -1, -1).split(ROWS_AT_ONCE, dim=1) for own in (inputs, guesses))
+        found = (_mixture(layers, *piece) for piece in zip(*pieces, strict=True))
         weights, centres, sharpness = (torch.cat([p.transpose(0, 1) for p in own]) for own in zip(*found, strict=True))
         if folds is None:
             return weights.flatten(1) / FOLDS, centres.flatten(1), sharpness.flatten(1)
@@ -101,20 +115,25 @@ class DensityNetwork:
         variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T)))
         # Near-copies of a column matter by their small differences, so it learns from partly whitened inputs.
         whitening = torch.from_numpy(directions / np.maximum(variances, 0.03) ** 0.25 @ directions.T).float()
-        x, anchors = torch.from_numpy(inputs - centre) @ whitening, _for_components(guesses)
+        x, guessed = torch.from_numpy(inputs - centre) @ whitening, torch.from_numpy(guesses)
         low, high = edge_scores(questions)[torch.from_numpy(np.stack([cells, cells + 1]))]
         stray = STRAY * torch.from_numpy(np.diff(questions.below)[cells]).float()
 
         layers = [torch.from_numpy(rng.uniform(-1, 1, s) * (3 / s[1]) ** 0.5).float() for s in _shapes(x.shape[1])]
-        misses = ((low.clamp(min=-4) + high.clamp(max=4))[:, None] / 2 - anchors).abs().median(dim=0).values
+        middles = (questions.below[cells] + questions.below[cells + 1]) / 2 - (
+            absent := questions.below[questions.first]
+        )
+        scores = torch.from_numpy(ndtri(middles / (1 - absent))).float()
+        layers[0] = torch.stack([_regression(x[folds != k], scores[folds != k]) for k in range(FOLDS)]).float()
+        misses = (scores[:, None] - _anchors(layers[0][:1], x[None], guessed[None])[0]).abs().median(dim=0).values
         layers[-1] *= 0.05
-        layers[-1][:, -1, -COMPONENTS:] = torch.linspace(0.7, -0.7, COMPONENTS) - (misses + 0.01).log()
-        optimizer = torch.optim.AdamW([layer.requires_grad_() for layer in layers], weight_decay=DECAY, fused=True)
+        layers[-1][:, -1, -COMPONENTS:] = torch.linspace(0.4, -0.1, COMPONENTS) - (misses + 0.01).log()
+        optimizer = torch.optim.AdamW([layer.requires_grad_() for layer in layers[1:]], weight_decay=DECAY, fused=True)
 
         def losses(rows: np.ndarray) -> Tensor:
             """Each network's, on its own row of `rows`."""
             at = torch.from_numpy(rows)
-            mixture = _mixture(layers, F.embedding(at, x), F.embedding(at, anchors))
+            mixture = _mixture(layers, F.embedding(at, x), guessed[at])
             return -((below(mixture, high[at]) - below(mixture, low[at])).relu() + stray[at]).log().mean(dim=1)
 
         batch = min(BATCH, len(folds) // 8)
@@ -128,15 +147,16 @@ class DensityNetwork:
             optimizer.zero_grad()
             losses(rows).sum().backward()
             optimizer.step()
-            if (step + 1) * CHECKS // steps > step * CHECKS // steps:
+            if not step or (step + 1) * CHECKS // steps > step * CHECKS // steps:
                 with torch.no_grad():
                     better = (found := losses(held_out)) < lowest
                     for kept, latest in zip((lowest, *best), (found, *layers), strict=True):
                         kept[better] = latest[better]
                 if (waited := 0 if better.any() else waited + 1) == PATIENCE:
                     break
-        best[0][:, :-1] = whitening @ best[0][:, :-1]
-        best[0][:, -1] -= torch.from_numpy(centre) @ best[0][:, :-1]
+        for layer in best[:2]:
+            layer[:, :-1] = whitening @ layer[:, :-1]
+            layer[:, -1] -= torch.from_numpy(centre) @ layer[:, :-1]
         return cls(torch.cat([layer.flatten() for layer in best]).numpy())
 
 

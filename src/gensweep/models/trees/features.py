@@ -139,10 +139,13 @@ class Asked:
             self.categories.append(len(given))
 
     def for_network(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every row's inputs, and its guesses' normal scores. With no guess, the column's middle is one."""
-        held = (guess.clip(self.questions.axis.low, self.questions.axis.high) for guess in self.guesses)
-        scores = np.column_stack([*map(self.questions.normal_score, held)] or [np.zeros(len(self._context))])
-        return np.hstack([*map(self._known.inputs, self._columns), scores], dtype=np.float32), scores
+        """Every row's inputs, and its guesses' normal scores."""
+        scores = np.empty((len(self._context), len(self.guesses)), np.float32)
+        for place, guess in enumerate(self.guesses):
+            scores[:, place] = self.questions.normal_score(
+                guess.clip(self.questions.axis.low, self.questions.axis.high)
+            )
+        return np.hstack([*map(self._known.inputs, self._columns), scores]), scores
 
     def __call__(
         self, rows: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, last: np.ndarray
@@ -195,10 +198,11 @@ def find_guesses(known: Known, column: int, context: Sequence[int]) -> list[Gues
     # Any two unrelated guesses beat one, so a guess must gain more than it does when it is dealt to other rows.
     dealt = np.log(np.abs([own.rank(guess(some, own))[::-1] - truth for guess in candidates]) + 1e-3)
     best, chosen = np.log(np.abs(truth - np.median(truth)) + 1e-3), list[Guess]()
+    least = max(LEAST_GAIN, 2.5 / len(rows) ** 0.5)  # The best of many gains this much by luck.
     while len(chosen) < MOST_GUESSES:
         gains = np.minimum(best, dealt).mean(axis=1) - np.minimum(best, misses).mean(axis=1)
-        place = int(np.argmax(np.where(gains > LEAST_GAIN, -np.minimum(best, misses).mean(axis=1), -np.inf)))
-        if gains[place] <= LEAST_GAIN:
+        place = int(np.argmax(np.where(gains > least, -np.minimum(best, misses).mean(axis=1), -np.inf)))
+        if gains[place] <= least:
             break
         chosen.append(candidates[place])
         best = np.minimum(best, misses[place])
