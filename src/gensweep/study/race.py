@@ -21,7 +21,7 @@ from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run, run_of
 from gensweep.runs.sweep import Plan
 from gensweep.study.entrants import Entrant
-from gensweep.study.judging import Judgement, is_worse, recommended, tied_with_best
+from gensweep.study.judging import NATS_MARGIN, Judgement, is_worse, recommended, tied_with_best
 
 FEW_ROWS = 4000
 FEW_SPIKED = 4
@@ -236,7 +236,10 @@ class Race:
         return everyone
 
     def refit(self, pick: Candidate) -> store.Record | None:
-        """The pick, trained again on the training and validation rows. None if the time or the run fails."""
+        """The pick, trained again on the training and validation rows. None if the time or the run fails.
+
+        It has failed too if it finds the validation rows less likely than the pick did, which had not seen them.
+        """
         if pick.seconds * pick.threads / self.workers > self.left:
             return None
         prepared = PreparedData(refitted(self.dataset))
@@ -244,4 +247,7 @@ class Race:
         (record,) = self._train(
             Plan(self._jobs([pick.entrant], True), self.sweep, self.backend, lambda _: prepared), self.deadline
         )
-        return record if record.get("status") == "ok" else None
+        if record.get("status") != "ok":
+            return None
+        before, after = (scores.get("val_log_likelihood") for scores in (pick.scores, record["scores"]))
+        return None if before is not None and after is not None and after < before - NATS_MARGIN else record

@@ -44,7 +44,7 @@ def choice(pick: Candidate, tied: Sequence[Candidate], by_mdl: Candidate, refitt
     lines.append(
         "The pick was then trained again, on the training and validation rows together."
         if refitted
-        else "The budget left no time to train the pick again with the validation rows."
+        else "The pick has not learned from the validation rows: training it again took too long, or turned out worse."
     )
     return [*lines, f"MDL would pick {by_mdl.model}, size {by_mdl.size} ({by_mdl.parameters:,} parameters)."]
 

@@ -9,6 +9,9 @@ from gensweep.errors import positive, whole
 from gensweep.models.base import Members, Model
 from gensweep.models.gmm.network import Mixture
 
+TOLERANCE = 1e-5
+"""In nats a row, for each component. At scikit-learn's 1e-3, EM stops while it is still closing in on a 1% group."""
+
 
 class GMM(Model):
     """
@@ -34,7 +37,11 @@ class GMM(Model):
 
         for member, (rows, seed) in enumerate(zip(real.mT.double().cpu().numpy(), self.members.seeds, strict=True)):
             mixture = GaussianMixture(
-                self.components, reg_covar=self.ridge, max_iter=self.iterations, random_state=seed
+                self.components,
+                tol=TOLERANCE * self.components,
+                reg_covar=self.ridge,
+                max_iter=self.iterations,
+                random_state=seed,
             )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Its scores will tell.
                 mixture.fit(rows)
