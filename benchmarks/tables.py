@@ -125,9 +125,9 @@ def main():
     parser.add_argument("--budget", type=float, default=300)
     parser.add_argument("--trees", type=int, metavar="SIZE", help="train these, in place of select's race")
     args = parser.parse_args()
+    rounds = [{name: measure(name, seed, args) for name in args.only} for seed in range(args.seeds)]
     for name in args.only:
-        scores = pd.DataFrame([measure(name, seed, args) for seed in range(args.seeds)])
-        print(f"{name}: {shown(scores.mean())}", flush=True)
+        print(f"{name}: {shown(pd.DataFrame([scores[name] for scores in rounds]).mean())}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+import gensweep
 from gensweep.data.dataset import Dataset
 from gensweep.data.synthetic import planar
 from gensweep.runs.compose import CONF, compose_jobs
@@ -86,6 +87,11 @@ def test_the_shortcut_composes_what_hydra_composes():
     ]
     for overrides, job in zip(jobs, compose_jobs(jobs), strict=True):
         assert job.config == OmegaConf.to_container(by_hydra(overrides), resolve=True), overrides
+
+
+def test_from_python_an_interpolation_follows_each_jobs_own_value(tmp_path):
+    rows = gensweep.sweep(["model=gmm", "size=1", "seed=1,2", "dataset.seed=${seed}", "debug=fast"], tmp_path)
+    assert rows["dataset.seed"].tolist() == [1, 2]
 
 
 def test_a_ratio_multiplies_the_level_and_a_flow_gets_the_level():

@@ -101,7 +101,7 @@ def test_a_rare_group_is_kept_in_its_place_and_at_its_rate(tmp_path, rng):
     )
     fake = gensweep.select(frame.round(3), tmp_path, models=["gmm"], workers=2).sample(20_000)
     assert (fake.kind == "rare").mean() == pytest.approx(rare.mean(), abs=0.004)
-    assert (fake.x[fake.kind == "rare"] > 15).mean() > 0.7
+    assert (fake.x[fake.kind == "rare"] > 15).mean() > 0.95
 
 
 def test_equal_candidates_are_tied_at_the_stated_level(rng):

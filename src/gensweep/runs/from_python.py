@@ -5,11 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from gensweep.errors import require
 from gensweep.runs import processes
@@ -50,11 +51,12 @@ def sweep(
         master = loader.load_configuration("config", deferred(words.overrides), RunMode.MULTIRUN)
         settings, composer = master.hydra, Composer(loader, master)
         require("grids" in settings.sweeper, "gensweep.sweep runs grids. For another sweeper, use the command.")
+        asked: Any = OmegaConf.to_container(settings.overrides.task)  # Each job resolves its own interpolations.
         grid = expand(
             OverridesParser.create(loader),
             settings.sweeper.params or {},
             settings.sweeper.grids,
-            settings.overrides.task,
+            asked,
         )
         jobs, folder = [composer.job(job) for job in grid], Path(output or settings.sweep.dir)
         backend = backend_of(settings)
