@@ -26,8 +26,11 @@ from gensweep.targets import nearest
 
 if TYPE_CHECKING:
     from gensweep.runs.backend import Backend
+    from gensweep.runs.sweep import Plan
 
 _command: ContextVar[Command] = ContextVar("command")
+_batches: ContextVar[list[Plan]] = ContextVar("batches")
+"""What a sweeper that searches has had trained so far. They get one closing table."""
 
 
 class RunFailed(Exception):
@@ -65,7 +68,7 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     try:
         plan = plan_for(jobs, store.Sweep(folder), backend or Local(in_process))
-        console.show_plan(plan)
+        console.show_plan(plan, notes=not _batches.get())
         if config["dry_run"]:
             console.show_estimate(plan)
             return [run.monitor.value({}) for run in plan.runs]
@@ -84,7 +87,10 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
         with suppress(OSError):
             if folder.is_dir() and folder.stat().st_mtime >= _command.get().started:
                 folder.rmdir()  # Hydra makes it even for a dry run or an error. It goes only if it is empty.
-    console.show_results(plan)
+    if sweeping and "grids" not in settings.sweeper:
+        _batches.get().append(plan)
+    else:
+        console.show_results(plan)
     failures = plan.failures()
     return [
         RunFailed(run.name) if run.name in failures else run.monitor.value(record["scores"])
@@ -104,6 +110,8 @@ def task(config: DictConfig) -> float:
 
 
 def _in_short(error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file == "hydra/sweeper/optuna":
+        return 'Ranges need Optuna: pip install ".[optuna]" in the checkout.'
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return f"There is no {group} {name!r}. Choose from: {', '.join(error.options)}."
@@ -144,6 +152,7 @@ def users_configs() -> Iterator[None]:
 def main(arguments: Sequence[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # So that errors reach us, and are not printed with Hydra's search path.
     _command.set(Command(arguments))
+    _batches.set([])
     if "COMP_LINE" in os.environ:  # Hydra's completion would take `train` for an override.
         os.environ["COMP_LINE"] = re.sub(r"(gensweep)\s+train\b", r"\1", os.environ["COMP_LINE"], count=1)
     try:
@@ -153,3 +162,8 @@ def main(arguments: Sequence[str]) -> None:
             hydra.main(str(configs), "config", version_base="1.3")(task)()
     except RunFailed:
         sys.exit(1)
+    finally:
+        if _batches.get():
+            from gensweep.runs import console
+
+            console.show_results(*_batches.get())

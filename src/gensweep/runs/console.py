@@ -57,7 +57,7 @@ def progress_bar(label: str, hidden: bool = False) -> Iterator[Callable[[float],
         yield show
 
 
-def show_plan(plan: Plan) -> None:
+def show_plan(plan: Plan, notes: bool = True) -> None:
     finished = sum(plan.sweep.is_finished(name) for name in plan.distinct)
     training = [stack for stack in plan.stacks if not stack.trained]
     line = count(len(plan.distinct), "run")
@@ -69,7 +69,7 @@ def show_plan(plan: Plan) -> None:
         line += f", {scored:,} to score again"
     workers = min(plan.resources.workers, len(plan.stacks))
     work = f"{count(len(training), 'stack')} to train on {count(workers, 'worker')}" if training else "nothing to train"
-    for note in (*plan.notes(), f"{line}: {work}."):
+    for note in (*(plan.notes() if notes else ()), f"{line}: {work}."):
         terminal().print(note)
 
 
@@ -102,19 +102,23 @@ def _table(summary: Summary, tasks: Sequence[Task]) -> Table:
     return table
 
 
-def troubles(plan: Plan) -> list[str]:
+def troubles(*plans: Plan) -> list[str]:
     """Warnings, and every run that failed."""
-    warnings = dict.fromkeys(warning for record in plan.records() for warning in record.get("warnings", ()))
+    warnings = dict.fromkeys(text for plan in plans for own in plan.records() for text in own.get("warnings", ()))
     failures = (
-        f"FAILED {run}: {why} ({plan.sweep.runs / run / store.TRACEBACK})" for run, why in plan.failures().items()
+        f"FAILED {run}: {why} ({plan.sweep.runs / run / store.TRACEBACK})"
+        for plan in plans
+        for run, why in plan.failures().items()
     )
     return [*(f"Warning: {warning}" for warning in warnings), *failures]
 
 
-def show_results(plan: Plan) -> None:
-    """A short form of the report."""
-    console, sweep = terminal(), plan.sweep
-    records = list({record["run"]: record for record in plan.records() if "status" in record}.values())
+def show_results(*plans: Plan) -> None:
+    """A short form of the report, for plans in one folder."""
+    console, sweep = terminal(), plans[-1].sweep
+    records = list(
+        {record["run"]: record for plan in plans for record in plan.records() if "status" in record}.values()
+    )
     summary = Summary(records, sweep.describe()["settings"], sweep.monitors())
     scored = [task for task in summary.tasks if task.settings[0].ok]
     for monitor in dict.fromkeys(task.monitor for task in scored):
@@ -130,9 +134,9 @@ def show_results(plan: Plan) -> None:
             if len(records) > 1
             else own[0]["diagnosis"]
         )
-    for line in (*dict.fromkeys(note for record in records for note in record.get("notes", ())), *troubles(plan)):
+    for line in (*dict.fromkeys(note for record in records for note in record.get("notes", ())), *troubles(*plans)):
         console.print(line)
-    paths = (sweep.runs / run / store.TRACEBACK for run in plan.failures())
+    paths = (sweep.runs / run / store.TRACEBACK for plan in plans for run in plan.failures())
     if first := next((path for path in paths if path.exists()), None):
         console.print(f"The first of them:\n{first.read_text('utf-8').rstrip()}")
     statuses = Counter(record["status"] for record in records)

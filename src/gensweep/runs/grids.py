@@ -22,7 +22,10 @@ def _axes(parser: OverridesParser, overrides: Sequence[str]) -> Axes:
     for override in parser.parse_overrides(list(overrides)):
         key = override.get_key_element()
         if override.is_sweep_override():
-            require(override.is_discrete_sweep(), f"{override.input_line} is not a list of values, so it is no grid.")
+            require(
+                override.is_discrete_sweep(),
+                f"{override.input_line} is not a list of values, so it is no grid. Add hydra/sweeper=ranges.",
+            )
             axes[key] = [
                 f"{key}={value}" for value in itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1)
             ]

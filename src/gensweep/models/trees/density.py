@@ -120,10 +120,8 @@ class DensityNetwork:
         stray = STRAY * torch.from_numpy(np.diff(questions.below)[cells]).float()
 
         layers = [torch.from_numpy(rng.uniform(-1, 1, s) * (3 / s[1]) ** 0.5).float() for s in _shapes(x.shape[1])]
-        middles = (questions.below[cells] + questions.below[cells + 1]) / 2 - (
-            absent := questions.below[questions.first]
-        )
-        scores = torch.from_numpy(ndtri(middles / (1 - absent))).float()
+        absent, middles = questions.below[questions.first], (questions.below[cells] + questions.below[cells + 1]) / 2
+        scores = torch.from_numpy(ndtri((middles - absent) / (1 - absent))).float()
         layers[0] = torch.stack([_regression(x[folds != k], scores[folds != k]) for k in range(FOLDS)]).float()
         misses = (scores[:, None] - _anchors(layers[0][:1], x[None], guessed[None])[0]).abs().median(dim=0).values
         layers[-1] *= 0.05

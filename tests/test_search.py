@@ -1,9 +1,10 @@
-"""search=halving, against the grid that it stands in for."""
+"""search=halving, against the grid that it stands in for, and ranges."""
 
 import shutil
 
 import pandas as pd
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,3 +68,22 @@ def test_each_round_keeps_fewer_and_the_last_at_least_two(settings):
 def test_a_bad_search_is_refused_by_name(train, tmp_path, word, message):
     with pytest.raises(SystemExit, match=message):
         train(tmp_path, "-m", "search=halving", word)
+
+
+def test_a_range_is_searched_in_stacks_closes_with_one_table_and_resumes(train, tmp_path, capsys):
+    words = ["-m", "hydra/sweeper=ranges", "hydra.sweeper.n_trials=12", "hydra.sweeper.n_jobs=6", "model=realnvp"]
+    words += [
+        "size=1",
+        "steps=50",
+        "score.rows=100",
+        "lr.level=tag(log,interval(1e-5,0.1))",
+        "lr.ratio=2:3",
+        "workers=1",
+    ]
+    rows, printed = train(tmp_path, *words), capsys.readouterr().out
+    assert len({row["lr.level"] for row in rows}) == 12
+    assert [printed.count(text) for text in ("6 runs: 1 stack", "lowest val_kl first", "12 ok.")] == [2, 1, 1]
+    best = yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())["best_value"]
+    assert best == min(abs(float(row["val_kl"])) for row in rows)
+    assert train(tmp_path, *words) == rows
+    assert capsys.readouterr().out.count("nothing to train") == 2
