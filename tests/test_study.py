@@ -15,7 +15,7 @@ from gensweep.data.table import table
 from gensweep.study import judging, verdict
 from gensweep.study.comparison import compare_rows
 from gensweep.study.entrants import Entrant
-from gensweep.study.race import Candidate
+from gensweep.study.race import Candidate, Race
 
 AWKWARD = {"kind": "<script>alert(1)</script>", "price": "=1+1", "cups": "$x_{$ [/b]"}
 
@@ -188,3 +188,24 @@ def test_a_poor_best_model_is_called_poor(shop):
     headline = verdict.summary(pick, compare_rows(dataset.test, samples, dataset.schema))
     assert headline[0].startswith("A poor fit")
     assert "the difference is large" in headline[1]
+
+
+def test_a_pick_whose_first_run_was_slow_grows_with_the_time_that_a_refit_would_take(rng):
+    class OnAClockOfItsOwn(Race):
+        left = 300
+
+        def _feasible(self, entrants, seconds):
+            return entrants
+
+        def _round(self, entrants, until, patient=False):
+            (entrant,) = entrants
+            seconds, auc = {1: (28, 0.72), 2: (224, 0.59)}[entrant.size]
+            self.left -= seconds
+            judgement = judging.Judgement(rng.normal(auc, 0.2, 3000))
+            return [
+                Candidate(entrant, entrant.size, None, str(entrant.size), {"parameters": seconds}, seconds, judgement)
+            ]
+
+    race = OnAClockOfItsOwn([Entrant("trees", 1, then={2: 8})], None, {}, None, None, 0, 0, 1, None, None)
+    assert [candidate.size for candidate in race.run()] == [1, 2]
+    assert race.left > 0

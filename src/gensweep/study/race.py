@@ -207,6 +207,12 @@ class Race:
         hopeful = [c for c in growing[2:places] if not is_worse(c.judgement, growing[1].judgement, HOPELESS_LEVEL)]
         return [*growing[:2], *hopeful]
 
+    def _growth(self, contenders: Sequence[Candidate], share: float, growth: float) -> dict[Candidate, Entrant]:
+        """Within that share of the time left. A run that misses the deadline is lost, so a tenth is kept in hand."""
+        each = 0.9 * share * self.left / max(1, math.ceil(len(contenders) / self.workers)) - SCORING_SECONDS
+        threads = min(MOST_THREADS, max(1, self.workers // max(1, len(contenders))))
+        return {c: entrant for c in contenders if (entrant := self._grown(c, each, growth, threads))}
+
     def run(self) -> list[Candidate]:
         """Every candidate that has finished. Time is left for `refit`."""
         seconds = FIRST_SHARE * self.left
@@ -221,14 +227,13 @@ class Race:
             unfinished = [e for e in leaders if e and all(e.model != c.model for c in latest)]
             if unfinished or not any(c.steps or c.entrant.then for c in latest):
                 latest += self._round(unfinished or entrants, time.monotonic() + 0.7 * self.left)
-        everyone = latest = list({candidate.run: candidate for candidate in latest}.values())
+        everyone = first = latest = list({candidate.run: candidate for candidate in latest}.values())
         for places, share, growth in LATER_ROUNDS if everyone else ():
             contenders = self._contenders(everyone, latest, places)
-            # A run that misses the deadline is lost, so a tenth is kept in hand. The pick may then be trained again.
-            seconds = 0.9 * min(share if len(contenders) > 1 else 1, 1 / (1 + REFIT)) * self.left
-            each = seconds / max(1, math.ceil(len(contenders) / self.workers)) - SCORING_SECONDS
-            threads = min(MOST_THREADS, max(1, self.workers // max(1, len(contenders))))
-            grown = {c: entrant for c in contenders if (entrant := self._grown(c, each, growth, threads))}
+            # Time is kept for training the pick again, unless it would then never get beyond its first, short run.
+            grown = self._growth(contenders, min(share if len(contenders) > 1 else 1, 1 / (1 + REFIT)), growth)
+            if share == 1 and (pick := pick_of(everyone)) in contenders and pick in first and pick not in grown:
+                grown = self._growth([pick], 1, growth) or grown
             if grown:
                 until = self.deadline - REFIT * pick_of(everyone).seconds - SCORING_SECONDS
                 finished = self._round(list(grown.values()), until)
