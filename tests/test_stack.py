@@ -107,6 +107,18 @@ def test_kernels_leave_a_second_derivative_to_autograd_and_refuse_a_wrong_shape(
         mlp(torch.ones(1, 3, 8))
 
 
+def test_wide_layers_go_through_numpy_with_the_same_first_and_second_derivatives():
+    def behaviour(mlp):
+        y = mlp(x := Streams([0, 1], "x").normal(3, 9).clone().requires_grad_())
+        (dx,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return y, dx, *torch.autograd.grad(dx.square().sum(), mlp.weights)
+
+    expected, wide = behaviour(network(2, [3, 512, 512, 2], heads=2)), network(2, [3, 512, 512, 2], heads=2)
+    fuse(wide)
+    assert wide.baddbmm is not torch.baddbmm
+    torch.testing.assert_close(behaviour(wide), expected, rtol=1e-3, atol=1e-4)
+
+
 def test_softplus_is_torchs():
     x = torch.tensor([-200, -5, -1e-3, 0, 0.3, 30, 200], requires_grad=True)
     ours, theirs = softplus(x), nn.functional.softplus(x)

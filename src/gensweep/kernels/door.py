@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gensweep.kernels import blas
 from gensweep.stack import mlp as reference
 from gensweep.stack.mlp import MLP
 from gensweep.stack.streams import Streams
@@ -51,7 +52,10 @@ def fuse(module: nn.Module) -> bool:
     """Send the float32 CPU perceptrons in `module` through the MLP kernel. False if there is none that it suits."""
     fused = False
     for mlp in (m for m in module.modules() if isinstance(m, MLP)):
-        if mlp.weights.is_cpu and mlp.weights.dtype == torch.float32 and max(mlp.sizes) < BLAS_FROM:
+        if mlp.weights.is_cpu and mlp.weights.dtype == torch.float32:
+            if max(mlp.sizes) >= BLAS_FROM:
+                mlp.baddbmm = blas.baddbmm
+                continue
             from gensweep.kernels.mlp import KINDS, forward  # Compiles the kernels, or loads them from Numba's cache.
 
             code = type(mlp).forward, type(mlp).layers, reference.ACTIVATIONS[mlp.activation], mlp.widths

@@ -30,6 +30,9 @@ class MLP(nn.Module):
     torch.Size([3, 1, 1, 256])
     """
 
+    baddbmm: Callable[..., Tensor] = staticmethod(torch.baddbmm)
+    """`gensweep.kernels.door` may put a quicker one in its place."""
+
     def __init__(
         self,
         members: int,
@@ -74,5 +77,5 @@ class MLP(nn.Module):
                 h = ACTIVATIONS[self.activation](h)
                 if dropout:
                     h = dropout(h.unflatten(0, (members, heads))).flatten(0, 1)
-            h = torch.baddbmm(bias.flatten(0, 1), matrix.flatten(0, 1), h)
+            h = self.baddbmm(bias.flatten(0, 1), matrix.flatten(0, 1), h)
         return h.unflatten(0, (members, heads)).to(x.dtype)
