@@ -12,16 +12,19 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 from torch.nn import functional as F
 from torch.optim import SGD, Adam
+from zuko.transforms import MonotonicRQSTransform
 
 from gensweep.kernels import door
 from gensweep.models.base import Block, Members
 from gensweep.models.flow_matching.model import FlowMatching
 from gensweep.models.flow_matching.network import VelocityField
+from gensweep.models.flow_matching.solvers import SOLVERS
 from gensweep.models.gan import GAN
 from gensweep.models.gmm.model import GMM
 from gensweep.models.objectives import Hinge, LeastSquares, Logistic, Relativistic, Wasserstein
 from gensweep.models.realnvp.model import RealNVP
 from gensweep.models.spline.model import Spline
+from gensweep.models.spline.network import SplineLayer
 from gensweep.networks.mlp import WIDTHS
 from gensweep.stack.mlp import ACTIVATIONS
 from gensweep.stack.streams import Streams
@@ -109,6 +112,35 @@ def test_a_flow_inverts_and_its_determinant_is_autodiffs(family, dim, couplings)
     torch.testing.assert_close(sampler.inverse(z), x)
     jacobian = torch.autograd.functional.jacobian(lambda v: sampler(v)[0], x)[1, :, 4, 1, :, 4]
     torch.testing.assert_close(log_determinant[1, 4], jacobian.slogdet()[1])
+
+
+@pytest.mark.parametrize("gain", [1, 6])
+def test_the_spline_and_its_gradients_are_zukos(gain):
+    with Streams([0, 1], "weights").initialising():
+        layer = SplineLayer(2, 2, 3, 8, 5, "silu", gain=gain).double()
+    given, x = (3 * Streams([2, 3], "x").normal(5, 200).double()).requires_grad_().split([2, 3], dim=1)
+    knots = layer.knots(given).view(2, 3, 14, 200).mT.split([5, 5, 4], dim=-1)
+    theirs = MonotonicRQSTransform(*knots, slope=1e-3).call_and_ladj(x)
+    assert (x.abs() > 5).any()
+
+    def with_gradients(z, log_derivative):
+        return z, log_derivative, *torch.autograd.grad((z.sin() + log_derivative).sum(), [x, layer.knots.weights])
+
+    torch.testing.assert_close(with_gradients(*layer(x, given)), with_gradients(*theirs))
+
+
+@pytest.mark.parametrize(("solver", "order"), [("midpoint", 2), ("adams", 3)])
+def test_a_solver_closes_in_on_the_exact_flow_between_gaussians_at_its_order(solver, order):
+    def velocity(x, t):  # Of the straight paths from N(0, 1) to N(0, 0.5²).
+        return x * (t / 4 - (1 - t)) / ((1 - t) ** 2 + t**2 / 4)
+
+    def error(steps):
+        return abs(
+            SOLVERS[solver](velocity, torch.ones(1).double(), np.linspace(0, 1, steps + 1).tolist()).item() - 0.5
+        )
+
+    assert error(12) < 3e-3
+    assert error(200) < 1.2 * error(100) / 2**order
 
 
 LOSSES = {

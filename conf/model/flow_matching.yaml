@@ -11,6 +11,7 @@ model:
   _target_: gensweep.models.flow_matching.model.FlowMatching
   hidden: null  # By default, those of `size`.
   octaves: auto  # 5, or 0 for more than 32 columns.
-  solver_steps: 12
+  solver: adams  # Or midpoint, which evaluates the network twice a step.
+  solver_steps: 11
   optimizer: ${optimizer}
   schedule: ${recipe.schedule}
