@@ -14,6 +14,7 @@ from gensweep.networks import mlp
 from gensweep.samplers.discriminator import Discriminator
 from gensweep.samplers.generator import Generator
 from gensweep.stack.optimizers import Optimizer, stacked
+from gensweep.stack.streams import shared
 from gensweep.targets import Config
 
 
@@ -55,8 +56,8 @@ class GAN(Model):
 
     def as_seen(self, rows: Tensor, context: Tensor | None) -> Tensor:
         """What the discriminator reads: the rows with instance noise, their Fourier features and classes, in packs."""
-        noisy, sd = self.regularisers.with_instance_noise(rows, self.progress, self.log_last_noise, self.random)
-        return self.discriminator.inputs(noisy, sd, context)
+        noisy, sd = self.regularisers.with_instance_noise(shared(rows), self.progress, self.log_last_noise, self.random)
+        return self.discriminator.inputs(noisy, sd, context).expand(len(rows), -1, -1)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         scores = self.discriminator.both(real, fake, self.random)
@@ -101,7 +102,8 @@ class GAN(Model):
         self.entropy_bonus = entropy_bonus
         self.ema_rate = min(1, self.ema_rate * critic_steps)  # The average moves only when the generator does.
         self.objective, self.regularisers, self.critic_steps = objective, regularisers, critic_steps
-        last_noise = torch.tensor(regularisers.last_noise(members)).view(-1, 1, 1)
+        floors = regularisers.last_noise(members)
+        last_noise = torch.tensor(floors[:1] if len(set(floors)) == 1 else floors).view(-1, 1, 1)
         self.register_buffer("log_last_noise", last_noise.log(), persistent=False)
         self.relativistic = len(inspect.signature(objective.generator).parameters) > 1
         self.makers = {"generator": generator_optimizer, "discriminator": discriminator_optimizer}

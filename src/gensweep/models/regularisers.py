@@ -11,7 +11,7 @@ from torch import Tensor
 from gensweep.errors import within
 from gensweep.models.base import Members
 from gensweep.samplers.discriminator import Discriminator
-from gensweep.stack.streams import Streams
+from gensweep.stack.streams import Streams, shared
 
 NUDGE = 1e-3
 """The step of the finite difference."""
@@ -76,13 +76,13 @@ class Regularisers:
         the wrong weights.
 
         Args:
-            log_last: The log of `last_noise`, (members, 1, 1).
+            log_last: The log of `last_noise`, (members, 1, 1), or (1, 1, 1) if all have the same.
         """
         if not self.instance_noise:
             return x, None
-        faded = progress * (2 * random.uniform(1, x.shape[-1])).clamp(max=1)
-        sd = faded.mul_(log_last).exp_().mul_(self.instance_noise)
-        return x.addcmul(random.normal(*x.shape[1:]), sd), sd
+        faded = (shared(random.uniform(1, x.shape[-1])) * (2 * progress)).clamp_(max=progress)
+        sd = (faded * log_last).exp_().mul_(self.instance_noise)
+        return x.addcmul(shared(random.normal(*x.shape[1:])), sd), sd
 
     def clip_weights(self, weights: Tensor) -> None:
         if self.weight_clip:

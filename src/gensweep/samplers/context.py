@@ -8,7 +8,7 @@ from gensweep.stack.streams import Streams
 
 def with_context(x: Tensor, context: Tensor | None) -> Tensor:
     """As further rows of x (members, features, batch)."""
-    return x if context is None else torch.cat([x, context.to(x)], dim=1)
+    return x if context is None else torch.cat([x.expand(len(context), -1, -1), context.to(x)], dim=1)
 
 
 def one_hot(labels: Tensor, classes: int) -> Tensor:

@@ -64,6 +64,11 @@ def initial_streams(members: int) -> "Streams":
     return Streams(torch.randint(2**31, (members,)).tolist(), "weights")
 
 
+def shared(x: Tensor) -> Tensor:
+    """If all members see the very same numbers, just one member's: what follows from them is then computed once."""
+    return x[:1] if x.stride(0) == 0 else x
+
+
 class Streams:
     """One stream for each distinct seed, named by its purpose and a counter.
 
