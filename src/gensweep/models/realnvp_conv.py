@@ -74,7 +74,8 @@ class Coupling(nn.Module):
 
     def _log_scale_and_shift(self, given: Tensor, label: Tensor | None) -> tuple[Tensor, Tensor]:
         h = self.first(given.contiguous(memory_format=torch.channels_last))
-        s, t = self.rest(h + self.label(label)[..., None, None] if self.label else h).contiguous().chunk(2, dim=1)
+        h = self.rest(h + self.label(label)[..., None, None] if self.label else h)
+        s, t = h.contiguous().to(given.dtype).chunk(2, dim=1)  # In bfloat16, exp s would not match the log-determinant.
         return 2 * (s / 2).tanh(), t
 
     def forward(self, x: Tensor, label: Tensor | None) -> tuple[Tensor, Tensor]:
