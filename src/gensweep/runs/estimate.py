@@ -25,7 +25,7 @@ def measure(stack: Stack, datasets: Mapping[str, PreparedData], seconds: float) 
     run, prepared = stack.runs[0], datasets[stack.runs[0].data]
     members = len(stack.runs)
     steps = 1 + int(min(200, seconds / (stack.shape.python_seconds + members * stack.shape.member_seconds)))
-    on_gpu = bool(gpus(run.machine.accelerator)[0])
+    on_gpu = stack.shape.moved or (run.machine.accelerator != "auto" and bool(gpus(run.machine.accelerator)[0]))
     share = 1.0 if run.batch_size else min(1, PROBED_ROWS / len(prepared.dataset.train))
     some = replace(prepared.dataset, train=prepared.dataset.train[: round(share * len(prepared.dataset.train))])
     probed = {data: PreparedData(some) for data in datasets}  # For a family that reads its dataset itself.

@@ -5,7 +5,7 @@ import math
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,7 @@ class Shape:
         alone, one_seed: As in `Stacking`.
         by_epochs: Lightning is shown every step, in epochs, because a user's code expects that.
         notes: What the user should know before training.
+        moved: It goes to the resources' `alternative`.
     """
 
     parameters: int = 0
@@ -65,6 +66,7 @@ class Shape:
     one_seed: bool = False
     by_epochs: bool = False
     notes: tuple[str, ...] = ()
+    moved: bool = False
 
     @classmethod
     def of(cls, run: Run) -> "Shape":
@@ -146,6 +148,8 @@ class Resources:
     Attributes:
         workers: Stacks that train at the same time.
         memory: Bytes for all of them together.
+        gpus: If there are any, every worker trains on one.
+        alternative: With `trainer.accelerator=auto`, the GPUs, for the stacks that are quicker there.
     """
 
     workers: int
@@ -153,14 +157,25 @@ class Resources:
     gpus: int = 0
     one_machine: bool = True
     notes: tuple[str, ...] = ()
+    alternative: "Resources | None" = None
 
     @classmethod
     def here(cls, machine: Machine, cores: int) -> "Resources":
+        def allowed(total: int) -> float:
+            return machine.memory_gb * 1e9 if machine.memory_gb else 0.7 * total
+
         count, problem = gpus(machine.accelerator)
-        total = sum(torch.cuda.get_device_properties(k).total_memory for k in range(count))
-        allowed = machine.memory_gb * 1e9 if machine.memory_gb else 0.7 * (total or memory())
         notes = (f"Training on the CPU, because the GPU cannot be used: {problem}",) if problem else ()
-        return cls(min(count, cores) or cores, allowed, count, notes=notes)
+        on_cpu = cls(cores, allowed(memory()), notes=notes)
+        if not count:
+            return on_cpu
+        total = sum(torch.cuda.get_device_properties(k).total_memory for k in range(count))
+        on_gpus = cls(min(count, cores), allowed(total), count)
+        return replace(on_cpu, alternative=on_gpus) if machine.accelerator == "auto" else on_gpus
+
+    def of(self, shape: Shape) -> "Resources":
+        """Those that its stacks train on."""
+        return self.alternative if self.alternative and shape.moved else self
 
     def gpu_of(self, worker: int) -> int | None:
         return worker % self.gpus if self.gpus else None
@@ -188,15 +203,16 @@ def partition(runs: Iterable[Run], shapes: Mapping[str, Shape], resources: Resou
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.data, run.seed)):  # Neighbours can then share batches.
         groups[run.stack_key + (f" {run.seed}" if shapes[run.shape].one_seed else "")].append(run)
+    shape_of = {key: shapes[group[0].shape] for key, group in groups.items()}
+    own = {key: resources.of(shape) for key, shape in shape_of.items()}
     pieces = {
-        key: math.ceil(len(group) / _most_members(group[0], shapes[group[0].shape], resources))
-        for key, group in groups.items()
+        key: math.ceil(len(runs) / _most_members(runs[0], shape_of[key], own[key])) for key, runs in groups.items()
     }
 
     def cut(key: str) -> list[Stack]:
         group, n = groups[key], pieces[key]
         ends = [len(group) * k // n for k in range(n + 1)]
-        return [Stack(tuple(group[ends[k] : ends[k + 1]]), shapes[group[0].shape]) for k in range(n)]
+        return [Stack(tuple(group[ends[k] : ends[k + 1]]), shape_of[key]) for k in range(n)]
 
     stacks = {key: cut(key) for key in groups}
     best: tuple[float, list[Stack]] = math.inf, []
@@ -204,7 +220,8 @@ def partition(runs: Iterable[Run], shapes: Mapping[str, Shape], resources: Resou
         candidate = [stack for key in stacks for stack in stacks[key]]
         if (seconds := makespan((stack.seconds for stack in candidate), resources.workers)) < 0.97 * best[0]:
             best = seconds, candidate
-        if not (divisible := [key for key in groups if pieces[key] < len(groups[key])]):
+        most = {key: own[key].workers if shape_of[key].moved else math.inf for key in groups}
+        if not (divisible := [key for key in groups if pieces[key] < min(len(groups[key]), most[key])]):
             break
         longest = max(divisible, key=lambda key: stacks[key][-1].seconds)
         pieces[longest] += 1
@@ -215,8 +232,8 @@ def partition(runs: Iterable[Run], shapes: Mapping[str, Shape], resources: Resou
 def refuse_what_cannot_fit(stacks: Sequence[Stack], resources: Resources, folder: Path) -> None:
     if not stacks:
         return
-    largest = max(stacks, key=lambda stack: stack.shape.memory)
-    allowed = resources.memory / (1 if resources.one_machine else resources.workers)
+    largest = max(stacks, key=lambda stack: stack.shape.memory / resources.of(stack.shape).memory)
+    allowed = resources.of(largest.shape).memory / (1 if resources.one_machine else resources.workers)
     require(
         largest.shape.memory <= allowed,
         f"{largest.runs[0].name} alone needs about {largest.shape.memory / 1e9:.3g} GB of memory, and there are "

@@ -40,10 +40,10 @@ class _Worker:
     def send(self, message: Any) -> None:
         self._sender.submit(self.connection.send, message)
 
-    def assign(self, stack: Stack, work: Work, slot: int, pickled: Callable[[str], bytes]) -> None:
+    def assign(self, stack: Stack, work: Work, gpu: int | None, pickled: Callable[[str], bytes]) -> None:
         datasets = {run.data: None if run.data in self._datasets else pickled(run.data) for run in stack.runs}
         self._datasets, self._idle_seconds = set(datasets), 0
-        self.send(Task(stack, work.sweep.folder.resolve(), datasets, work.threads, work.resources.gpu_of(slot)))
+        self.send(Task(stack, work.sweep.folder.resolve(), datasets, work.threads, gpu))
 
     def _family(self) -> list[psutil.Process]:
         process = psutil.Process(self.process.pid)
@@ -117,7 +117,7 @@ def _train_here(work: Work) -> None:
 
     with suppress(GivenUp):
         for place, stack in enumerate(work.stacks):  # noqa: B007
-            gpu = work.resources.gpu_of(0)
+            gpu = work.resources.of(stack.shape).gpu_of(0)
             fit_isolating_failures(stack, work.datasets, work.sweep, work.threads, gpu, work.stop, report)
 
 
@@ -135,8 +135,9 @@ class _Schedule:
         work = self.work
         try:
             while (self.waiting or self.running) and not (work.stop.signal or work.give_up()):
-                while self.waiting and self._has_room(work.stacks[self.waiting[0][0]]):
-                    self._start(*self.waiting.popleft())
+                while ready := self._next():
+                    self.waiting.remove(ready)
+                    self._start(*ready)
                 wait([self.workers[slot].connection for slot in self.running], POLL_SECONDS)
                 for slot in list(self.running):
                     self._hear(slot)
@@ -157,16 +158,27 @@ class _Schedule:
             wait([worker.process.sentinel for worker in busy], POLL_SECONDS)
             busy = [worker for worker in busy if worker.process.is_alive()]
 
-    def _has_room(self, stack: Stack) -> bool:
-        used = sum(self.work.stacks[place].memory for place, _ in self.running.values())
-        resources = self.work.resources
-        return not self.running or (len(self.running) < resources.workers and used + stack.memory <= resources.memory)
+    def _next(self) -> tuple[int, int] | None:
+        """The first stack that waits for the GPUs, or else for the cores, if there is room for it."""
+        if len(self.running) >= self.work.resources.workers:
+            return None
+        firsts = {self.work.stacks[place].shape.moved: (place, attempt) for place, attempt in reversed(self.waiting)}
+        fitting = (firsts[moved] for moved in sorted(firsts, reverse=True) if self._has_room(firsts[moved][0]))
+        return next(fitting, None)
+
+    def _has_room(self, place: int) -> bool:
+        stacks, stack = self.work.stacks, self.work.stacks[place]
+        beside = [stacks[other] for other, _ in self.running.values() if stacks[other].shape.moved == stack.shape.moved]
+        own = self.work.resources.of(stack.shape)
+        return not beside or (len(beside) < own.workers and sum(s.memory for s in (stack, *beside)) <= own.memory)
 
     def _start(self, place: int, attempt: int) -> None:
-        slot = min(set(range(self.work.resources.workers)) - self.running.keys())
+        stack, resources = self.work.stacks[place], self.work.resources
+        own, first = resources.of(stack.shape), resources.workers * stack.shape.moved  # Only these workers start CUDA.
+        slot = min(set(range(first, first + own.workers)) - self.running.keys())
         if slot not in self.workers:
             self.workers[slot] = _Worker()
-        self.workers[slot].assign(self.work.stacks[place], self.work, slot, self.pickled)
+        self.workers[slot].assign(stack, self.work, own.gpu_of(slot - first), self.pickled)
         self.running[slot] = place, attempt
 
     def _hear(self, slot: int) -> None:

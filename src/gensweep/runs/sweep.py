@@ -19,6 +19,7 @@ from gensweep.runs.compose import Job
 from gensweep.runs.image_scores import OFFLINE, PIXELS
 from gensweep.runs.machine import arithmetic, cores
 from gensweep.runs.naming import named
+from gensweep.runs.placement import placed
 from gensweep.runs.plan import Shape, Stack, model_for, partition, refuse_what_cannot_fit
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.scoring import RANKABLE, unreachable
@@ -72,9 +73,11 @@ class Plan:
         self.distinct = {run.name: run for run in self.runs}
         self._check_users_code()
         examples = {} if stored else {run.shape: run for run in self.distinct.values()}
-        self.shapes = {shape: Shape.of(run) for shape, run in examples.items()}
+        shapes = {shape: Shape.of(run) for shape, run in examples.items()}
         self.cores = cores(jobs[0].config["workers"])
         self.resources = backend.resources(self.runs[0].machine, self.cores)
+        untrained = (run for name, run in self.distinct.items() if not stored and not sweep.is_finished(name))
+        self.shapes = placed(untrained, shapes, self.resources, self.datasets)
         self._whole = [] if stored else self._cut()
         if in_order:
             self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
