@@ -4,6 +4,10 @@ python benchmarks/halving.py [--models gan realnvp] [--datasets NAME ...] [--pre
 
 It prints both commands' times, and for each dataset the test KL of each one's winner. With --predictors, it also prints
 how well the grid's final validation KL is foretold by whole short runs, and by the long runs' own early scores.
+
+Optuna's TPE and median pruner are replayed on the grid's own validation curves, five times for each dataset. Each step
+that they ask for costs a step of the usual Lightning fit, which is timed on 300 steps of the plain recipe at the same
+size. Scoring is free for them, and they use every core.
 """
 
 import argparse
@@ -12,8 +16,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pandas as pd
-from sweep import DATASETS, RATIOS, command
+import torch
+import usual
+from sweep import CORES, DATASETS, RATIOS, command
+
+from gensweep.models.realnvp.model import RealNVP
+from gensweep.networks.mlp import WIDTHS
 
 RATES = {
     "gan": ["lr.level=0.01,0.001,0.0001", f"lr.ratio={RATIOS}"],
@@ -41,11 +51,56 @@ def foretold(name, early, final):
     )
 
 
+def validation_curves(folder, grid):
+    records = grid.run.map(lambda run: json.loads((folder / "grid" / run / "run.json").read_text()))
+    return records.map(lambda record: [abs(kl) for _, kl, *_ in record["curves"].get("kl/validation", [])])
+
+
+def usual_seconds(model, steps, folder):
+    """For a whole run of the default size."""
+    torch.set_num_threads(1)
+    width, couplings = RealNVP.ladder[2].values()
+    generator, discriminator = WIDTHS[2]
+    gan = usual.GAN([1, *generator, 2], [2, *discriminator, 1], (1e-4, 3e-4))
+    module = gan if model == "gan" else usual.RealNVP([1, width, width, 1], couplings, 1e-4)
+    return steps / usual.fit(module, np.random.default_rng(0).normal(size=(10_000, 2)), 300, folder)
+
+
+def optunas_runs(runs, goal, seed):
+    """In whole runs: what it trains until one ends with a test KL of `goal` or less, and in as many trials as runs."""
+    spent, reached, levels = [0.0], [], runs.index.get_level_values("lr.level")
+
+    def objective(trial):
+        level = trial.suggest_float("level", levels.min(), levels.max(), log=True)
+        ratio = trial.suggest_categorical("ratio", list(runs.index.unique("lr.ratio")))
+        run = runs.loc[(min(levels, key=lambda own: abs(np.log(own / level))), ratio)]
+        for check, kl in enumerate(run.curve[1:]):
+            spent[0] += 1 / (len(run.curve) - 1)
+            trial.report(kl, check)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        reached.extend(spent * bool(run.kl <= goal))
+        return np.nan_to_num(abs(run.val_kl), nan=1e9)
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)).optimize(objective, len(runs))
+    return [*reached, *spent][0], spent[0]
+
+
+def against_optuna(model, folder, grid, goals, seconds):
+    grid = grid.assign(curve=validation_curves(folder, grid))
+    runs = sum(
+        np.mean([optunas_runs(grid.loc[name], goals[name], k) for k in range(5)], axis=0) for name in goals.index
+    )
+    first, whole = runs * usual_seconds(model, grid.steps.iloc[0], folder / "usual") / CORES
+    print(f"Optuna: {first:.0f} s to its first run within the floor, {first / seconds:.1f} times halving's time;")
+    print(f"  {whole:.0f} s for its 45 trials, {whole / seconds:.1f} times.", flush=True)
+
+
 def predictors(folder, words, grid):
-    curves = grid.run.map(lambda run: json.loads((folder / "grid" / run / "run.json").read_text())["curves"])
     for tenths in (1, 3):
-        early = [dict(enumerate(own["kl/validation"])).get(tenths, [0, None])[1] for own in curves]
-        foretold(f"the long run after {tenths}/10", pd.Series(early, grid.index), grid.val_kl)
+        early = validation_curves(folder, grid).str.get(tenths)
+        foretold(f"the long run after {tenths}/10", early, grid.val_kl)
     for part in (16, 4):
         _, short = swept(folder / f"part{part}", *words, f"steps={grid.steps.iloc[0] // part}", "trainer.checks=0")
         foretold(f"a whole run of 1/{part}", short.val_kl, grid.val_kl)
@@ -69,6 +124,7 @@ def main():
             within = (table.halving - table.grid <= table.floor).sum()
             print(f"{model}: grid {whole:.0f} s, halving {short:.0f} s, a share of {short / whole:.2f}.")
             print(f"{table.round(3)}\nWithin the floor of the grid's winner on {within} of {len(table)}.", flush=True)
+            against_optuna(model, folder, grid, table.grid + table.floor, short)
             if args.predictors:
                 predictors(folder, words, grid)
 

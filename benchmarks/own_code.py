@@ -60,12 +60,16 @@ def compare(title, ours, **peers):
     print(f"{title}: {own:,.0f}, {', '.join(ratios)}", flush=True)
 
 
-def main():
-    sys.path.append(str(Path(__file__).parents[1]))
+def on_one_core():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
+
+
+def main():
+    sys.path.append(str(Path(__file__).parents[1]))
+    on_one_core()
     widths = [1, 7, 13, 7, 2], [2, 11, 29, 11, 1]
     compare(
         "45 rates of a user's own MLP GAN",

@@ -6,7 +6,6 @@ Each measurement is a fresh process, pinned to one core. Linux only.
 """
 
 import argparse
-import contextlib
 import json
 import os
 import resource
@@ -20,23 +19,18 @@ from pathlib import Path
 SECONDS = 1.5
 BOTH, JAX = ("usual", "jax"), ("jax",)
 CASES = [  # model, size, members, recipe, dataset, peers
-    *(("gan", size, 45, "plain", "moons", JAX) for size in (1, 2, 3, 4, 5, 6)),
-    *(("realnvp", size, 45, "plain", "moons", JAX) for size in (1, 2, 3)),
-    ("gan", 1, 15, "plain", "moons", JAX),
-    ("gan", 1, 1, "plain", "moons", BOTH),
-    ("gan", 4, 1, "plain", "moons", BOTH),
-    ("realnvp", 1, 15, "plain", "moons", JAX),
-    ("realnvp", 1, 1, "plain", "moons", BOTH),
-    ("realnvp", 3, 1, "plain", "moons", ("usual",)),
-    ("gan", 8, 15, "plain", "moons", JAX),
-    ("gan", 8, 1, "plain", "moons", BOTH),
-    *(("gan", size, 1, "plain", "moons", ()) for size in (9, 10, 11)),
+    *(("gan", size, 45, "tuned", "moons", JAX) for size in (1, 2, 3, 4)),
+    *(("realnvp", size, 45, "tuned", "moons", JAX) for size in (1, 2, 3)),
+    ("gan", 3, 1, "tuned", "moons", JAX),
+    ("gan", 3, 45, "plain", "moons", JAX),
+    ("gan", 3, 1, "plain", "moons", BOTH),
+    ("realnvp", 2, 45, "plain", "moons", JAX),
+    ("realnvp", 2, 1, "plain", "moons", BOTH),
+    *(("gan", size, 1, "plain", "moons", ()) for size in (8, 9, 10, 11)),
     ("realnvp", 8, 1, "plain", "moons", ()),
-    ("gan", 1, 45, "tuned", "moons", ()),
-    ("gan", 4, 45, "tuned", "moons", ()),
-    ("realnvp", 3, 45, "tuned", "moons", ()),
-    ("gan", 10, 1, "plain", "mnist28", BOTH),
+    *(("gan", size, 1, "plain", "mnist28", ("usual",)) for size in (10, 11)),
     ("realnvp", 4, 1, "plain", "mnist28", ("usual",)),
+    ("realnvp", 7, 1, "plain", "mnist28", ()),
 ]
 
 
@@ -56,28 +50,15 @@ def matrix_rate():
 def steady_rate(overrides, members, folder):
     """Member-steps a second of the real training path, and its plan."""
     from gensweep.runs.compose import compose_jobs
+    from gensweep.runs.placement import seconds_per_step
     from gensweep.runs.pool import Local
-    from gensweep.runs.signals import StopFlag
     from gensweep.runs.sweep import Plan
-    from gensweep.runs.training import fit
     from gensweep.store import Sweep
 
     common = [*overrides, "workers=1", "trainer.accelerator=cpu", "steps=100000"]
     jobs = compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)])
     plan = Plan(jobs, Sweep(folder / "sweep"), Local())
-    stack, marks = plan.stacks[0], []
-
-    class Enough(Exception):
-        pass
-
-    def watch(share):
-        marks.append((time.perf_counter(), share))
-        if marks[-1][0] - marks[0][0] > SECONDS:
-            raise Enough
-
-    with contextlib.suppress(Enough):
-        fit(stack, plan.datasets, plan.sweep, 1, None, StopFlag(), watch)
-    return len(stack.runs) * 100_000 * (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0]), plan
+    return len(plan.stacks[0].runs) / seconds_per_step(plan.stacks[0], plan.datasets, None, seconds=SECONDS), plan
 
 
 def ours(model, size, members, recipe, dataset, root, folder):
@@ -105,7 +86,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
     return {"rate": rate, "start": start_up, "gflops": gflops, "widths": widths}
 
 
-def peer(name, model, members, widths, folder, guess):
+def peer(name, model, recipe, members, widths, folder, guess):
     import numpy as np
 
     rows, shape = np.load(folder / "rows.npy"), widths if model == "gan" else (widths[0], len(widths))
@@ -118,7 +99,8 @@ def peer(name, model, members, widths, folder, guess):
         return {"rate": usual.fit(module, rows, max(10, min(500, int(guess / 3))), folder)}
     import with_jax
 
-    rate, start = max(with_jax.measure(getattr(with_jax, model)(*shape, a), rows, members, a, SECONDS) for a in (0, 1))
+    family = getattr(with_jax, f"{recipe}_{model}")
+    rate, start = max(with_jax.measure(family(*shape, axis), rows, members, axis, SECONDS) for axis in (0, 1))
     return {"rate": rate, "start": start}
 
 
@@ -156,7 +138,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             own = measured("ours", model, size, members, recipe, dataset, args.mnist and args.mnist.resolve(), folder)
             theirs = {
-                p: measured("peer", p, model, members, own["widths"], folder, own["rate"])
+                p: measured("peer", p, model, recipe, members, own["widths"], folder, own["rate"])
                 for p in peers * (not args.no_peers)
             }
         cells = [f"{model} {size}{', MNIST' * ('mnist' in dataset)}", members, recipe, f"{own['rate']:,.0f}"]
