@@ -21,6 +21,7 @@ from gensweep.metrics import pretrained
 from gensweep.models.realnvp_conv import ConvRealNVP, Levels
 from gensweep.networks import conv
 from gensweep.runs.image_scores import ImageJudge
+from gensweep.samplers.clusters import centres_of
 
 QUICK = ["dataset=images", "dataset.side=8", "size=1", "score.rows=30", "trainer.checks=2"]
 
@@ -194,3 +195,25 @@ def test_conditional_models_draw_the_label_that_is_asked_for_and_write_pictures(
     main(["report", str(tmp_path / "sweep")])
     assert (tmp_path / "sweep" / "report" / "samples-beside-training-images.png").exists()
     assert "pixel_frechet_floor" in pd.read_csv(tmp_path / "sweep" / "report" / "image-scores.csv")
+
+
+def test_clusters_are_never_a_few_rows_of_their_own(rng):
+    rows = np.concatenate([rng.normal(0, 0.1, (300, 4)), rng.normal(3, 0.1, (99, 4)), [[50] * 4]])
+    centres = centres_of(rows, 8)
+    assert centres.shape == (8, 4)
+    assert set(centres.mean(axis=1).round()) == {0, 3}
+    np.testing.assert_allclose(centres_of(rows[:40], 8), [rows[:40].mean(axis=0)] * 8)
+
+
+def test_a_gan_with_clusters_draws_each_as_often_as_the_data_have_it(train, tmp_path, rng):
+    far = np.arange(2000) % 10 == 0
+    np.save(tmp_path / "rows.npy", rng.normal(20 * far[:, None], 1, (2000, 2)))
+    words = ["dataset=table", f"dataset.path={tmp_path / 'rows.npy'}", "model.components=0", "steps=1500", "size=2"]
+    for row in train(
+        tmp_path / "sweep", "-m", "seed=0,1", "model.clusters=2", "scaling=standard", "lr.level=0.01", *words
+    ):
+        model = gensweep.load(tmp_path / "sweep" / row["run"])
+        drawn = np.asarray(model.sample(4000)).mean(axis=1)
+        assert np.mean(drawn > 15) == pytest.approx(0.1, abs=0.025)
+        assert np.mean((drawn > 5) & (drawn < 15)) < 0.01
+        assert np.isfinite(model.discriminator(model.sample(5))).all()

@@ -2,7 +2,7 @@
 size: 3
 lr:
   level: 0.005
-steps: 4000
+steps: 6000
 batch_size: 32
 scaling: pixels  # It has its own map from the 256 levels.
 model:

@@ -4,6 +4,7 @@ steps: 45000
 model:
   latent: half
   components: 0
+  clusters: 0
   full_covariance: false
   entropy_bonus: 0
   skip: false

@@ -5,6 +5,7 @@ betas: [0.0, 0.9]
 model:
   latent: auto
   components: 0
+  clusters: 0
   full_covariance: false
   entropy_bonus: 0
   skip: false

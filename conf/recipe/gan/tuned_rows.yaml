@@ -5,6 +5,7 @@ betas: [0.0, 0.99]
 model:
   latent: auto
   components: auto
+  clusters: 0
   full_covariance: auto
   entropy_bonus: 1
   skip: true

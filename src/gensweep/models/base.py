@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
@@ -40,6 +41,7 @@ class Members:
         datasets: Each member's, for a family that needs more of them than batches.
         classes: Of the labels that it is conditioned on; 0 for none.
         spacings: For each dataset, gives a training row's typical distance from the nearest other, per scaled column.
+        centres: For each dataset, gives those of so many clusters of its scaled rows.
     """
 
     shape: tuple[int, ...]
@@ -49,6 +51,7 @@ class Members:
     datasets: Sequence[Dataset] = ()
     classes: int = 0
     spacings: Sequence[Callable[[], float]] = ()
+    centres: Sequence[Callable[[int], np.ndarray]] = ()
 
     @property
     def dim(self) -> int:

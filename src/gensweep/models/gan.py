@@ -11,7 +11,8 @@ from gensweep.models.base import MakeOptimizer, Members, Model
 from gensweep.models.objectives import Objective
 from gensweep.models.regularisers import Regularisers
 from gensweep.networks import mlp
-from gensweep.samplers.discriminator import Discriminator
+from gensweep.samplers.clusters import AUTO
+from gensweep.samplers.discriminator import Discriminator, can_be_conditional
 from gensweep.samplers.generator import Generator
 from gensweep.stack.optimizers import Optimizer, stacked
 from gensweep.stack.streams import shared
@@ -26,6 +27,7 @@ class GAN(Model):
         components: Of the learned mixture that the noise is drawn from; 0 for none.
         full_covariance: Whether those components may slant.
         entropy_bonus: The weight of the term that keeps those components wide.
+        clusters: Of the rows, which it is conditioned on; 0 for none. `auto` leaves them out where it cannot be.
         fourier_features, pack: The octaves that the discriminator reads of each row, and the rows it judges at once.
         critic_steps: The discriminator learns from every batch, and the generator from one in this many.
         settings: Those of `Regularisers` and of `Model`.
@@ -43,6 +45,9 @@ class GAN(Model):
     log_last_noise: Tensor
 
     def step(self, real: Tensor, context: Tensor | None = None) -> dict[str, Tensor]:
+        if self.generator.clusters:
+            context = self.discriminator.cluster_of(real)
+            self.generator.shares.lerp_(context.mean(dim=-1), 1 / (self.steps_done + 1))
         generators_turn = (self.steps_done + 1) % self.critic_steps == 0
         with torch.set_grad_enabled(generators_turn):
             fake = self.generator.draw(self.random, real.shape[-1], context)
@@ -92,6 +97,7 @@ class GAN(Model):
         fourier_features: int | str = 0,
         pack: int = 1,
         critic_steps: int = 1,
+        clusters: int | str = 0,
         **settings: Any,
     ) -> None:
         regularisers = Regularisers.taken_from(settings)
@@ -112,10 +118,20 @@ class GAN(Model):
         mixed: Any = mlp.components_for(generator) if components == "auto" else components
         octaves: Any = mlp.octaves_for(discriminator, dim) if fourier_features == "auto" else fourier_features
         full: Any = dim <= mlp.FEW_COLUMNS if full_covariance == "auto" else full_covariance
-        self.sampler = Generator(
-            count, dim, generator, members.shape, inputs, noise, centred_noise, mixed, classes, full
+        groups: Any = (
+            AUTO * (not classes and can_be_conditional(discriminator, pack)) if clusters == "auto" else clusters
         )
-        self.discriminator = Discriminator(count, dim, discriminator, members.shape, inputs, octaves, pack, classes)
+        whole("model.clusters", groups, 0)
+        require(
+            not (groups and classes), "With conditional=true, labels take the clusters' place. Set model.clusters=0."
+        )
+        shape = members.shape
+        self.sampler = Generator(
+            count, dim, generator, shape, inputs, noise, centred_noise, mixed, classes, full, groups
+        )
+        self.discriminator = Discriminator(count, dim, discriminator, shape, inputs, octaves, pack, classes, groups)
+        for member, centres in enumerate(members.centres if groups else ()):
+            self.discriminator.centres[member] = torch.as_tensor(centres(groups))
 
     @classmethod
     def auto_steps(cls, config: Config, dim: int) -> int:

@@ -16,7 +16,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from gensweep.errors import require, whole
 
-LADDER = tuple({"width": width} for width in (8, 16, 32, 48, 64, 96))
+LADDER = tuple({"width": width} for width in (8, 16, 32, 64))
 SMALLEST_SIDE = 4
 MOST_DOUBLINGS = 3
 """Of the channels, on the way down to the smallest side."""

@@ -11,7 +11,7 @@ from gensweep.metrics import pretrained
 from gensweep.metrics.copying import near_matches
 from gensweep.metrics.digits import DigitClassifier, PrincipalComponents, classifier_score, frechet_distance
 from gensweep.metrics.neighbours import nearest
-from gensweep.metrics.two_sample import precision_and_recall
+from gensweep.metrics.two_sample import precision_and_recall, some
 
 IMAGES = 2000
 """The samples that are scored. A Fréchet distance depends on their number."""
@@ -49,7 +49,8 @@ class ImageJudge:
         elif weights := pretrained.download():
             self.features_of, most = pretrained.PretrainedFeatures(weights, shape).features_of, MOST_REAL
         self.validation, self.test = (self.features_of(split[:most]) for split in (dataset.validation, dataset.test))
-        self.floor = frechet_distance(self.test, self.features_of(dataset.train[:IMAGES]))
+        real = some(dataset.train, IMAGES, np.random.default_rng(0))
+        self.floor = frechet_distance(self.test, self.features_of(real))
         # Copies are looked for along the leading components, where a blur or a speckle does not hide them.
         pieces = np.array_split(dataset.train, 1 + len(dataset.train) // 4096)
         self.originals = np.concatenate([self.components(piece) for piece in pieces])

@@ -33,7 +33,8 @@ PROCESS_BYTES = 500_000_000
 def model_for(runs: Sequence[Run], like: Run, data: Sequence[PreparedData] = ()) -> Model:
     seeds, rates = [run.seed for run in runs], [run.rates for run in runs]
     datasets, spacings = [own.dataset for own in data], [partial(own.spacing, like.scaling) for own in data]
-    members = Members(like.row_shape, like.steps, seeds, rates, datasets, like.classes, spacings)
+    centres = [partial(own.centres, like.scaling) for own in data]
+    members = Members(like.row_shape, like.steps, seeds, rates, datasets, like.classes, spacings, centres)
     # A network's config is stored with the run, so the model gets it as it is.
     as_they_are = {key: like.model[key] for key in locate(like.model["_target_"]).injected}
     config = {key: value for key, value in like.model.items() if key not in as_they_are}

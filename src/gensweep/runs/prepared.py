@@ -15,6 +15,7 @@ from gensweep.metrics.kl import Reference, kl_floor
 from gensweep.metrics.neighbours import kth_distance
 from gensweep.runs.image_scores import ImageJudge
 from gensweep.runs.settings import Run, Scoring
+from gensweep.samplers import clusters
 
 T = TypeVar("T")
 SPACED_ROWS = 10_000
@@ -46,6 +47,12 @@ class PreparedData:
             return float(np.median(kth_distance(rows[:500], rows, 2)) / rows.shape[1] ** 0.5)
 
         return self.once(("spacing", scaling), measure)
+
+    def centres(self, scaling: str, most: int) -> np.ndarray:
+        """Of clusters of the scaled training rows."""
+        rows = self.dataset.train[:: 1 + self.dataset.train.size // clusters.MOST_VALUES]
+        forward = self.units(scaling).scaling.forward
+        return self.once(("centres", scaling, most), lambda: clusters.centres_of(forward(rows), most))
 
     def reference(self, split: str, scoring: Scoring, redraw: int = 0) -> Reference:
         """Where the split has more rows than the estimator takes, each redraw gets other rows."""
