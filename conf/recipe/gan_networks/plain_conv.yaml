@@ -1,5 +1,5 @@
 # @package _global_
-size: 2
+size: 3
 steps: 6000
 batch_size: 64
 model:
