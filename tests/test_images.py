@@ -127,6 +127,16 @@ def test_the_convolutional_flow_inverts_and_its_determinant_is_autograds(shape, 
     torch.testing.assert_close(log_determinant[0], jacobian.slogdet()[1])
 
 
+def test_no_image_costs_the_convolutional_flow_much_more_than_uniform_noise_would():
+    torch.manual_seed(0)
+    flow, x = ConvRealNVP((3, 16, 16), 4, 3, torch.optim.Adam), 2 * torch.rand(4, 3, 16, 16) - 1
+    for parameter in flow.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    assert flow.training_step(x) > 1000
+    bits = -(flow.log_prob(x) / 768 + np.log(2 / 255)) / np.log(2)
+    assert ((bits > 8) & (bits < 8.1)).all()
+
+
 def test_the_levels_map_is_a_density_over_the_dequantised_pixels():
     levels = Levels()
     levels.logits.data = 0.2 * torch.randn(256, generator=torch.Generator().manual_seed(0))

@@ -102,7 +102,7 @@ def _labels(paths: list[Path], splits: list[np.ndarray]) -> tuple[Labels | None,
     if not names[0]:
         return None, [f"  No labels: {counts[0]:,} picture(s) lie in no subfolder."]
     listed = ", ".join(f"{name} ({count:,})" for name, count in zip(names[:10], counts, strict=False))
-    note = f"  {len(names):,} labels, from subfolders: {listed}{', ...' * (len(names) > 10)}."
+    note = f"  {len(names):,} labels, from subfolders: {listed}{' and others' * (len(names) > 10)}."
     return Labels(names.tolist(), *(classes[places] for places in splits)), [note]
 
 

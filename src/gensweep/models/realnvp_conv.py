@@ -19,6 +19,8 @@ LEVELS = 256
 MOST_SCALES = 3
 EDGE = 1e-6
 """How far a share is kept from 0 and 1, where Φ⁻¹ is infinite."""
+LOG_UNIFORM_SHARE = -50.0
+"""Of uniform noise in the density: too little ever to be drawn, yet no image then costs much over 8 bits a value."""
 
 
 def normal_log_prob(z: Tensor) -> Tensor:
@@ -161,16 +163,22 @@ class ConvRealNVP(LightningModule):
             x = F.pixel_shuffle(x, 2)
         return self.levels.inverse(x)
 
-    def log_prob(self, x: Tensor, label: Tensor | None = None) -> Tensor:
+    def _flow_log_prob(self, x: Tensor, label: Tensor | None = None) -> Tensor:
         z, log_determinant = self(x, label)
         return normal_log_prob(z) + log_determinant
+
+    def log_prob(self, x: Tensor, label: Tensor | None = None) -> Tensor:
+        """On an image unlike any that it has seen, the couplings' scales compound, and one such would swamp a mean."""
+        uniform = LOG_UNIFORM_SHARE - math.prod(self.shape) * math.log(2 * LEVELS / (LEVELS - 1))
+        flow = self._flow_log_prob(x, label).nan_to_num(nan=-math.inf)
+        return torch.logaddexp(flow, torch.full_like(flow, uniform))
 
     def sample(self, n: int, label: Tensor | None = None) -> Tensor:
         return self.inverse(torch.randn(n, math.prod(self.shape)).to(self.levels.logits), label)
 
     def training_step(self, batch: Tensor | tuple[Tensor, Tensor]) -> Tensor:
         """The loss is in bits per dimension."""
-        nats = (self.log_prob(batch) if isinstance(batch, Tensor) else self.log_prob(*batch)).mean()
+        nats = (self._flow_log_prob(batch) if isinstance(batch, Tensor) else self._flow_log_prob(*batch)).mean()
         return -(nats / math.prod(self.shape) + math.log(2 / (LEVELS - 1))) / math.log(2)
 
     def configure_optimizers(self) -> Any:
