@@ -14,7 +14,7 @@ from torchvision.transforms.functional import normalize
 
 import gensweep
 from gensweep.cli import main
-from gensweep.data.images import images, read_image
+from gensweep.data.images import FEWEST_IMAGES, images, read_image
 from gensweep.data.mnist import fashion
 from gensweep.errors import InputError
 from gensweep.metrics import pretrained
@@ -227,3 +227,11 @@ def test_a_gan_with_clusters_draws_each_as_often_as_the_data_have_it(train, tmp_
         assert np.mean(drawn > 15) == pytest.approx(0.1, abs=0.025)
         assert np.mean((drawn > 5) & (drawn < 15)) < 0.01
         assert np.isfinite(model.discriminator(model.sample(5))).all()
+
+
+def test_the_smallest_folder_trains_and_is_scored(train, pictures, tmp_path):
+    (folder := tmp_path / "few").mkdir()
+    for path in sorted((pictures / "red").glob("[0-9]*.png"))[:FEWEST_IMAGES]:
+        shutil.copy(path, folder)
+    (row,) = train(tmp_path / "run", "dataset=images", f"dataset.path={folder}", "dataset.side=8", "size=1", "steps=5")
+    assert row["status"] == "ok"

@@ -211,8 +211,8 @@ class Reference:
     @property
     def quick_samples(self) -> int:
         """The fewest samples for `quick`: two in each of the full estimate's balls, whose size decides its bias."""
-        full = self.estimator.samples_for(self.n)
-        return min(full, math.ceil(2 * self.n / self.estimator.k)) if self.estimator.match_radii else full
+        full, k = self.estimator.samples_for(self.n), self.estimator.k
+        return min(full, max(k, math.ceil(2 * self.n / k))) if self.estimator.match_radii else full
 
     def quick(self, samples: ArrayLike) -> float:
         """A noisier estimate of the same value as `divergence`, at a fifth of the cost."""
