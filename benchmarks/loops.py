@@ -109,8 +109,8 @@ def main():
     for precision in ("32-true", "bf16-mixed") * bool(args.mnist):
         digits = partial(ours, "dataset=mnist28", f"dataset.root={args.mnist}", f"trainer.precision={precision}")
         timed = partial(rate, bfloat16=precision != "32-true")
-        gan = digits("model=gan", "generator=conv", "discriminator=conv", "size=2")
-        compare(f"Convolutional GAN 2, {precision}", gan, loop=timed(conv_gan, *conv.LADDER[1].values()))
+        gan = digits("model=gan", "generator=conv", "discriminator=conv", "size=3", "model.clusters=0")
+        compare(f"Convolutional GAN 3, {precision}", gan, loop=timed(conv_gan, *conv.LADDER[2].values()))
         flow = digits("model=realnvp_conv", "size=3")
         compare(f"realnvp_conv 3, {precision}", flow, loop=timed(conv_flow, *ConvRealNVP.ladder[2].values()))
 
