@@ -65,8 +65,6 @@ def main():
                 flush=True,
             )
         print(f"{CORES} workers against one: {times[450, 1][0] / times[450, CORES][0]:.2f} times.")
-        print(f"--help: {command('--help')[0]:.2f} s.")
-        print(f"sample, 1,000 rows: {command('sample', folder / 'warm', '-o', folder / 'rows.csv')[0]:.2f} s.")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ from gensweep.kernels import door
 from gensweep.models.base import Block, Members
 from gensweep.models.flow_matching.model import FlowMatching
 from gensweep.models.flow_matching.network import VelocityField
-from gensweep.models.flow_matching.solvers import SOLVERS
 from gensweep.models.gan import GAN
 from gensweep.models.gmm.model import GMM
 from gensweep.models.objectives import Hinge, LeastSquares, Logistic, Relativistic, Wasserstein
@@ -127,20 +126,6 @@ def test_the_spline_and_its_gradients_are_zukos(gain):
         return z, log_derivative, *torch.autograd.grad((z.sin() + log_derivative).sum(), [x, layer.knots.weights])
 
     torch.testing.assert_close(with_gradients(*layer(x, given)), with_gradients(*theirs))
-
-
-@pytest.mark.parametrize(("solver", "order"), [("midpoint", 2), ("adams", 3)])
-def test_a_solver_closes_in_on_the_exact_flow_between_gaussians_at_its_order(solver, order):
-    def velocity(x, t):  # Of the straight paths from N(0, 1) to N(0, 0.5²).
-        return x * (t / 4 - (1 - t)) / ((1 - t) ** 2 + t**2 / 4)
-
-    def error(steps):
-        return abs(
-            SOLVERS[solver](velocity, torch.ones(1).double(), np.linspace(0, 1, steps + 1).tolist()).item() - 0.5
-        )
-
-    assert error(12) < 3e-3
-    assert error(200) < 1.2 * error(100) / 2**order
 
 
 LOSSES = {

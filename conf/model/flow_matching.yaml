@@ -11,7 +11,6 @@ model:
   _target_: gensweep.models.flow_matching.model.FlowMatching
   hidden: null  # By default, those of `size`.
   octaves: auto  # 5, or 0 for more than 32 columns.
-  solver: adams  # Or midpoint, which evaluates the network twice a step.
-  solver_steps: 11
+  solver_steps: 12
   optimizer: ${optimizer}
   schedule: ${recipe.schedule}

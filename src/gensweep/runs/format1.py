@@ -38,7 +38,7 @@ def _retargeted(config: Any) -> Any:
 def _models(run: Run) -> Iterator[dict[str, Any]]:
     model = _retargeted(run.model)
     if "generator" not in model:
-        yield {key: value for key, value in model.items() if (key, value) != ("solver", "midpoint")}
+        yield model
         return
     generator, discriminator = model.pop("generator"), model.pop("discriminator")
     newer = [value for key, value in model.items() if key not in GAN_SETTINGS and (key, value) != ("pack", 1)]

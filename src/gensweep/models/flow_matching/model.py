@@ -26,13 +26,12 @@ class FlowMatching(Model):
         octaves: Any,
         solver_steps: int,
         gain: float = 1,
-        solver: str = "midpoint",
         **training: Any,
     ) -> None:
         super().__init__(members, **training)
         octaves = (5 if members.dim <= 32 else 0) if octaves == "auto" else octaves
         self.sampler = VelocityField(
-            len(members), members.dim, hidden, activation, octaves, solver_steps, gain, members.classes, solver
+            len(members), members.dim, hidden, activation, octaves, solver_steps, gain, members.classes
         )
 
     def loss(self, real: Tensor, context: Tensor | None = None) -> Tensor:

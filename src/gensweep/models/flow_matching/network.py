@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from gensweep.errors import one_of, whole
-from gensweep.models.flow_matching.solvers import SOLVERS
+from gensweep.errors import whole
 from gensweep.samplers.base import Sampler
 from gensweep.samplers.context import with_context
 from gensweep.stack.mlp import MLP
@@ -29,7 +29,7 @@ class VelocityField(Sampler):
 
     Args:
         octaves: Of the Fourier features of x that the network also reads, which let it learn fine structure sooner.
-        solver, solver_steps: How it samples. A stored run that names no solver was scored with the midpoint method.
+        solver_steps: Steps of the midpoint method when sampling.
     """
 
     def __init__(
@@ -42,7 +42,6 @@ class VelocityField(Sampler):
         solver_steps: int,
         gain: float = 1,
         classes: int = 0,
-        solver: str = "midpoint",
     ) -> None:
         super().__init__(
             members,
@@ -52,12 +51,10 @@ class VelocityField(Sampler):
             octaves=octaves,
             solver_steps=solver_steps,
             classes=classes,
-            solver=solver,
         )
         whole("model.octaves", octaves, 0)
         whole("model.solver_steps", solver_steps)
-        one_of("model.solver", solver, SOLVERS)
-        self.octaves, self.solve, self.solver_steps, self.classes = octaves, SOLVERS[solver], solver_steps, classes
+        self.octaves, self.solver_steps, self.classes = octaves, solver_steps, classes
         self.network = MLP(
             members, [dim * (1 + 2 * octaves) + 1 + 2 * TIME_OCTAVES + classes, *hidden, dim], activation, gain=gain
         )
@@ -82,4 +79,7 @@ class VelocityField(Sampler):
     def _carry(self, x: Tensor, context: Tensor | None) -> Tensor:
         # The steps shorten towards t = 1, where fine structure forms.
         times = [1 - (1 - k / self.solver_steps) ** 2 for k in range(self.solver_steps + 1)]
-        return self.solve(lambda x, t: self(x, torch.full_like(x[:, :1], t), context), x, times)
+        for start, end in pairwise(times):
+            t, step = torch.full_like(x[:, :1], start), end - start
+            x = x + step * self(x + step / 2 * self(x, t, context), t + step / 2, context)
+        return x
