@@ -3,7 +3,6 @@
 It is an ordinary LightningModule, and takes the same path as a user's own.
 """
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -183,11 +182,9 @@ class ConvRealNVP(LightningModule):
         return -(nats / math.prod(self.shape) + math.log(2 / (LEVELS - 1))) / math.log(2)
 
     def configure_optimizers(self) -> Any:
-        options, steps = inspect.signature(self.make_optimizer).parameters, self.trainer.estimated_stepping_batches
-        is_open = all(name in options and options[name].default is None for name in ("fused", "foreach"))
-        optimizer = self.make_optimizer(self.parameters(), **({"fused": True} if is_open else {}))
+        optimizer, steps = self.make_optimizer(self.parameters()), self.trainer.estimated_stepping_batches
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: SCHEDULES[self.schedule](step / steps))
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 
     def configure_gradient_clipping(self, optimizer: torch.optim.Optimizer, *_: Any, **__: Any) -> None:
-        nn.utils.clip_grad_norm_(self.parameters(), self.clip, foreach=True)
+        nn.utils.clip_grad_norm_(self.parameters(), self.clip)
