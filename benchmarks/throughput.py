@@ -50,15 +50,16 @@ def matrix_rate():
 def steady_rate(overrides, members, folder):
     """Member-steps a second of the real training path, and its plan."""
     from gensweep.runs.compose import compose_jobs
-    from gensweep.runs.placement import seconds_per_step
     from gensweep.runs.pool import Local
     from gensweep.runs.sweep import Plan
+    from gensweep.runs.timing import timed_steps
     from gensweep.store import Sweep
 
-    common = [*overrides, "workers=1", "trainer.accelerator=cpu", "steps=100000"]
+    common = [*overrides, "workers=1", "steps=100000"]
     jobs = compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)])
     plan = Plan(jobs, Sweep(folder / "sweep"), Local())
-    return len(plan.stacks[0].runs) / seconds_per_step(plan.stacks[0], plan.datasets, None, seconds=SECONDS), plan
+    _, step = timed_steps(plan.stacks[0], plan.datasets, plan.resources.gpu_of(0), 1, SECONDS)
+    return len(plan.stacks[0].runs) / step, plan
 
 
 def ours(model, size, members, recipe, dataset, root, folder):
@@ -71,7 +72,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
     from gensweep.stack.mlp import MLP
 
     start_up = time.perf_counter() - start
-    overrides = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}"]
+    overrides = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}", "trainer.accelerator=cpu"]
     rate, plan = steady_rate(overrides + [f"dataset.root={root}"] * ("mnist" in dataset), members, folder)
     widths = [m.widths for m in model_for([], plan.runs[0]).modules() if isinstance(m, MLP)]
     products = [sum(a * b for a, b in pairwise(network)) for network in widths]

@@ -16,12 +16,21 @@ settings.load_profile("quick")
 torch.set_num_threads(1)  # On tensors this small, threads only wait for each other.
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run only the tests that need a CUDA GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if bool(item.get_closest_marker("gpu")) == config.getoption("gpu")]
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(tmp_path_factory, pytestconfig):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["HF_HOME"], os.environ["HF_HUB_OFFLINE"] = str(tmp_path_factory.mktemp("hub")), "1"
     os.environ.pop("HF_HUB_CACHE", None)
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if not pytestconfig.getoption("gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from rich.table import Table
 
 from gensweep import store
 from gensweep.report.summary import Summary, Task, text
-from gensweep.runs.estimate import seconds_by_stack
-from gensweep.runs.plan import PROCESS_BYTES, disk_needed, makespan
+from gensweep.runs.plan import PROCESS_BYTES, disk_needed
 from gensweep.runs.sweep import Plan
+from gensweep.runs.timing import estimated_seconds
 
 SHOWN, DIAGNOSES = 12, 6
 
@@ -75,7 +75,7 @@ def show_plan(plan: Plan, notes: bool = True) -> None:
 
 def show_estimate(plan: Plan) -> None:
     workers = plan.resources.workers
-    seconds = makespan(seconds_by_stack(plan.stacks, plan.datasets), workers)
+    seconds = estimated_seconds(plan.stacks, plan.datasets, plan.resources)
     largest = sorted((stack.memory + PROCESS_BYTES for stack in plan.stacks), reverse=True)[:workers]
     disk = disk_needed(plan.stacks, plan.resources)
     terminal().print(

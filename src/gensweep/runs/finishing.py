@@ -184,6 +184,7 @@ class Finishing(Callback):
         record: store.Record = new_record(run, "ok") | {
             "scores": dict(scores),
             "curves": self.curves.of(member),
+            "device": snapshot.device.type,
             "seconds_per_step": self._seconds,
             "steps_done": self.model.steps_done + (run.start.steps if run.start else 0),
             "file": prepared.file,

@@ -135,7 +135,7 @@ class Halving(Plan):
         with self.backend:
             for stage in range(len(self.search.trials)):
                 self._round(left, stage, showing(stage), give_up)
-            self._whole = partition(_runs(left), self.shapes, self.resources)
+            self._whole = self._placed(_runs(left))
             super().train(showing(len(self.search.trials)), give_up)
 
     def _prepare(self) -> None:

@@ -1,87 +1,79 @@
 """With `trainer.accelerator=auto` and a GPU, a short timing says where each shape trains.
 
-A small model is often quicker on the cores, which have the kernels, than on a GPU.
+A small model is often quicker on the cores, which have the kernels, than on a GPU. And a GPU that is quicker for each
+of many shapes may be slower for all of them, while the cores stand idle.
 """
 
-import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-import torch
-
-from gensweep import store
-from gensweep.runs.plan import Resources, Shape, Stack, makespan, partition
+from gensweep.runs.plan import GPU_START_SECONDS, Cost, Resources, Shape, Stack, partition
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run
-from gensweep.runs.signals import StopFlag
-from gensweep.runs.training import fit
+from gensweep.runs.timing import measure
 
-TIMING_SECONDS = 0.3
-GPU_START_SECONDS = 10
-"""Allowed for a worker to start CUDA. A shape that needs less than that on the cores is not timed."""
+GAIN = 0.8
+"""The share of the cores' time that a GPU must beat, since a short timing is rough."""
+WORTH_TIMING = 0.02
+"""The least share of the cores' work that a shape must have."""
 
-
-def seconds_per_step(
-    stack: Stack,
-    datasets: Mapping[str, PreparedData],
-    gpu: int | None,
-    threads: int = 1,
-    seconds: float = TIMING_SECONDS,
-) -> float:
-    """Of the stack's real training, once it has started. Nothing is kept, and no callback or logger hears of it."""
-    marks: list[tuple[float, float]] = []
-
-    class Enough(Exception):
-        pass
-
-    def watch(share: float) -> None:
-        marks.append((time.perf_counter(), share))
-        if marks[-1][0] - marks[0][0] > seconds or share == 1:
-            raise Enough
-
-    def quiet(run: Run) -> Run:
-        job = replace(run.job, config=run.job.config | {"callbacks": {}, "logger": {}})
-        return replace(run, job=job, machine=replace(run.machine, checks=0, pictures=0))
-
-    began, steps = time.perf_counter(), stack.runs[0].steps
-    with tempfile.TemporaryDirectory() as scratch, suppress(Enough):
-        trial = Stack(tuple(map(quiet, stack.runs)), stack.shape)
-        fit(trial, datasets, store.Sweep(Path(scratch)), threads, gpu, StopFlag(), watch)
-    (start, before), (end, after) = marks[0] if len(marks) > 1 else (began, 0), marks[-1]
-    return (end - start) / ((after - before) * steps)
+Costs = Mapping[str, Sequence[tuple[Shape, Cost]]]
+"""By a shape's key, those of its stacks."""
 
 
-def _seconds(runs: list[Run], shape: Shape, resources: Resources, datasets: Mapping[str, PreparedData]) -> float:
-    """Until these runs would all have been trained there."""
-    stacks = partition(runs, {runs[0].shape: shape}, resources)
-    threads = max(1, resources.workers // len(stacks))
-    try:
-        step = seconds_per_step(stacks[0], datasets, resources.gpu_of(0), threads)
-    finally:
-        torch.cuda.empty_cache()
-    return makespan((step * stack.runs[0].steps for stack in stacks), resources.workers)
+def _by_shape(stacks: Iterable[Stack]) -> dict[str, list[Stack]]:
+    groups = defaultdict(list)
+    for stack in stacks:
+        groups[stack.runs[0].shape].append(stack)
+    return groups
+
+
+def _work(costs: Iterable[tuple[Shape, Cost]]) -> float:
+    return sum(sum(cost) for _, cost in costs)
+
+
+def _worth_moving(on_cores: Costs, on_gpus: Costs, resources: Resources) -> list[str]:
+    """Shapes move in the order of their gain, for as long as the whole sweep then ends sooner."""
+
+    def seconds(moved: Sequence[str]) -> float:
+        return resources.makespan(pair for key in on_cores for pair in (on_gpus if key in moved else on_cores)[key])
+
+    order = sorted(on_gpus, key=lambda key: _work(on_gpus[key]) / _work(on_cores[key]))
+    best = min((order[:count] for count in range(len(order) + 1)), key=seconds)
+    return best if seconds(best) < GAIN * seconds([]) else []
 
 
 def placed(
     runs: Iterable[Run], shapes: Mapping[str, Shape], resources: Resources, datasets: Mapping[str, PreparedData]
 ) -> dict[str, Shape]:
-    """The shapes, with those moved whose runs end sooner on the GPUs than on all the cores."""
-    groups, found = defaultdict(list), dict(shapes)
-    if not (gpus := resources.alternative):
+    """The shapes, with those moved to the GPUs that make these runs end sooner there."""
+    found = dict(shapes)
+    if not resources.alternative or not (runs := list(runs)):
         return found
-    for run in runs:
-        groups[run.shape].append(run)
-    for key, group in groups.items():
-        shape = shapes[key]
-        rough = makespan((stack.seconds for stack in partition(group, shapes, resources)), resources.workers)
-        if group[0].batch_size and rough > GPU_START_SECONDS:  # What is fitted in one go stays on the cores.
-            with suppress(Exception):  # It stays on the cores, and a fault of its own is reported by the run.
-                on_cores, on_gpus = (_seconds(group, shape, where, datasets) for where in (resources, gpus))
-                if on_gpus + GPU_START_SECONDS < on_cores:
-                    note = f"{group[0].title} trains on the GPU, where a short timing finds it quicker."
-                    found[key] = replace(shape, moved=True, notes=(*shape.notes, note))
+    moved = {key: replace(shape, moved=True) for key, shape in shapes.items()}
+    here, there = (_by_shape(partition(runs, own, resources)) for own in (shapes, moved))
+    on_cores = {key: [(stack.shape, stack.cost(False)) for stack in own] for key, own in here.items()}
+    if resources.makespan(pair for own in on_cores.values() for pair in own) < 2 * GPU_START_SECONDS:
+        return found
+    least, threads = (
+        WORTH_TIMING * sum(map(_work, on_cores.values())),
+        resources.workers // sum(map(len, here.values())),
+    )
+    # What is fitted in one go stays on the cores.
+    timed = [key for key, own in here.items() if own[0].runs[0].batch_size and _work(on_cores[key]) > least]
+    on_gpus = {}
+    for key in timed:
+        try:
+            timing = measure(here[key][0], datasets, None, max(1, threads))
+            on_cores[key] = [(stack.shape, timing.of(stack)) for stack in here[key]]
+            timing = measure(there[key][0], datasets, 0)
+            on_gpus[key] = [(stack.shape, timing.of(stack)) for stack in there[key]]
+        except Exception as error:  # A fault of its own is reported by the run.
+            cause = str(error).strip().partition("\n")[0]
+            note = f"{here[key][0].runs[0].title} trains on the CPU, because it could not be timed on the GPU: {cause}"
+            found[key] = replace(shapes[key], notes=(*shapes[key].notes, note))
+    for key in _worth_moving(on_cores, on_gpus, resources):
+        note = f"{here[key][0].runs[0].title} trains on the GPU, where a short timing finds it quicker."
+        found[key] = replace(moved[key], notes=(*shapes[key].notes, note))
     return found

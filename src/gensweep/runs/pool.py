@@ -127,16 +127,17 @@ class _Schedule:
     def __init__(self, work: Work, workers: dict[int, _Worker]) -> None:
         self.work, self.workers = work, workers
         self.shares = [0.0] * len(work.stacks)
-        self.waiting = deque((place, 1) for place in range(len(work.stacks)))
+        self.waiting: dict[bool, deque[tuple[int, int]]] = {True: deque(), False: deque()}  # For the GPUs, or not.
+        for place, stack in enumerate(work.stacks):
+            self.waiting[stack.shape.moved].append((place, 1))
         self.running: dict[int, tuple[int, int]] = {}
         self.pickled = cache(lambda data: cloudpickle.dumps(work.datasets[data]))
 
     def run(self) -> None:
         work = self.work
         try:
-            while (self.waiting or self.running) and not (work.stop.signal or work.give_up()):
+            while (any(self.waiting.values()) or self.running) and not (work.stop.signal or work.give_up()):
                 while ready := self._next():
-                    self.waiting.remove(ready)
                     self._start(*ready)
                 wait([self.workers[slot].connection for slot in self.running], POLL_SECONDS)
                 for slot in list(self.running):
@@ -159,12 +160,10 @@ class _Schedule:
             busy = [worker for worker in busy if worker.process.is_alive()]
 
     def _next(self) -> tuple[int, int] | None:
-        """The first stack that waits for the GPUs, or else for the cores, if there is room for it."""
+        """Takes the first stack that waits for the GPUs, or else for the cores, if there is room for it."""
         if len(self.running) >= self.work.resources.workers:
             return None
-        firsts = {self.work.stacks[place].shape.moved: (place, attempt) for place, attempt in reversed(self.waiting)}
-        fitting = (firsts[moved] for moved in sorted(firsts, reverse=True) if self._has_room(firsts[moved][0]))
-        return next(fitting, None)
+        return next((line.popleft() for line in self.waiting.values() if line and self._has_room(line[0][0])), None)
 
     def _has_room(self, place: int) -> bool:
         stacks, stack = self.work.stacks, self.work.stacks[place]
@@ -206,7 +205,7 @@ class _Schedule:
         self.workers.pop(slot).kill()
         place, attempt = self.running.pop(slot)
         if attempt < ATTEMPTS or self.work.stop.signal:
-            self.waiting.appendleft((place, attempt + 1))
+            self.waiting[self.work.stacks[place].shape.moved].appendleft((place, attempt + 1))
             return
         for run in self.work.stacks[place].runs:
             write_failure(self.work.sweep, run, f"Its worker {cause}, on each of {ATTEMPTS} attempts.\n")

@@ -73,11 +73,9 @@ class Plan:
         self.distinct = {run.name: run for run in self.runs}
         self._check_users_code()
         examples = {} if stored else {run.shape: run for run in self.distinct.values()}
-        shapes = {shape: Shape.of(run) for shape, run in examples.items()}
+        self.shapes = self._unplaced = {shape: Shape.of(run) for shape, run in examples.items()}
         self.cores = cores(jobs[0].config["workers"])
         self.resources = backend.resources(self.runs[0].machine, self.cores)
-        untrained = (run for name, run in self.distinct.items() if not stored and not sweep.is_finished(name))
-        self.shapes = placed(untrained, shapes, self.resources, self.datasets)
         self._whole = [] if stored else self._cut()
         if in_order:
             self._whole.sort(key=lambda stack: self.runs.index(stack.runs[0]))
@@ -94,7 +92,12 @@ class Plan:
 
     def _cut(self) -> list[Stack]:
         """From the whole grid, so that a resumed sweep has the stacks of an undisturbed one."""
-        return partition(self.distinct.values(), self.shapes, self.resources)
+        return self._placed(list(self.distinct.values()))
+
+    def _placed(self, runs: Sequence[Run]) -> list[Stack]:
+        untrained = (run for run in runs if not self.sweep.is_finished(run.name))
+        self.shapes = placed(untrained, self._unplaced, self.resources, self.datasets)
+        return partition(runs, self.shapes, self.resources)
 
     def _check_users_code(self) -> None:
         """A mistake that every run shares is reported once, and now."""

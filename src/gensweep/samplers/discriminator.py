@@ -46,7 +46,7 @@ def packed(x: Tensor, pack: int) -> Tensor:
     """(members, dim, batch) -> (members, pack × dim, batch / pack). The first rows fill up the last pack."""
     batch = x.shape[-1]
     if batch % pack:
-        x = x[..., torch.arange(batch + -batch % pack) % batch]
+        x = x[..., torch.arange(batch + -batch % pack, device=x.device) % batch]
     return x.unflatten(-1, (pack, -1)).transpose(1, 2).flatten(1, 2)
 
 
