@@ -2,12 +2,9 @@
 # The findings of sections 4.2 and 4.3 again: equal steps, searched rates and five seeds. See docs/thesis.md.
 defaults:
   - override /score: thesis
-  - override /search: halving
+  - override /search: better_half
 
 steps: 4500
-search:
-  trials: [0.15]
-  keep: [0.5]
 score:
   redraws: 2
 trainer:
