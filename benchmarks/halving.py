@@ -98,12 +98,13 @@ def against_optuna(model, folder, grid, goals, seconds):
 
 
 def predictors(folder, words, grid):
-    for tenths in (1, 3):
+    for tenths in (1, 2):
         early = validation_curves(folder, grid).str.get(tenths)
         foretold(f"the long run after {tenths}/10", early, grid.val_kl)
-    for part in (16, 4):
-        _, short = swept(folder / f"part{part}", *words, f"steps={grid.steps.iloc[0] // part}", "trainer.checks=0")
-        foretold(f"a whole run of 1/{part}", short.val_kl, grid.val_kl)
+    for share in (0.03, 0.15):
+        steps = round(grid.steps.iloc[0] * share)
+        _, short = swept(folder / f"part{steps}", *words, f"steps={steps}", "trainer.checks=0")
+        foretold(f"a whole run of {share:.0%}", short.val_kl, grid.val_kl)
 
 
 def main():

@@ -36,6 +36,7 @@ class Job:
         overridden: The names of the settings that the job's overrides gave.
         added, deleted: Those of them that were given with + and with ~.
         references: For each setting with interpolations, the settings that they refer to.
+        kl_only: It is a trial of a search that goes by validation KL, and needs no other score and no picture.
     """
 
     config: dict[str, Any]
@@ -44,6 +45,7 @@ class Job:
     added: tuple[str, ...]
     deleted: tuple[str, ...]
     references: tuple[tuple[str, tuple[str, ...]], ...]
+    kl_only: bool = False
 
     @classmethod
     def of(cls, config: dict[str, Any], choices: dict[str, str], overrides: Sequence[str], references: Any) -> "Job":

@@ -211,6 +211,16 @@ class Finishing(Callback):
             with files.replacing(folder / store.OPTIMIZERS) as scratch:
                 torch.save(states, scratch)
             record["optimizers"] = run.optimizers
+        if not run.job.kl_only:
+            self._show(trained, prepared, samples, folder, record, log)
+        log.scalars(self.model.steps_done, _charted(record))
+        return record
+
+    def _show(
+        self, trained: Trained, prepared: PreparedData, samples: Any, folder: Path, record: store.Record, log: EventLog
+    ) -> None:
+        """Write the run's picture, and the samples that a report could not draw."""
+        dataset = prepared.dataset
         if dataset.image:
             neighbours = prepared.image_judge().nearest_training_images(samples[:NEIGHBOURS_KEPT])
             store.write_arrays(folder / store.SAMPLES, {"rows": samples[:64].astype(np.float16), "nearest": neighbours})
@@ -219,12 +229,10 @@ class Finishing(Callback):
         try:
             png = picture_of(trained, dataset, samples, self.stack.pictures > 0)
         except Exception as error:  # The weights and the scores are worth more than a picture.
-            record["warnings"].append(f"{run.title}: the picture could not be drawn: {error!r}.")
+            record["warnings"].append(f"{self.stack.runs[0].title}: the picture could not be drawn: {error!r}.")
         else:
             files.write(folder / store.PICTURE, png)
             log.image(self.model.steps_done, "samples", png)
-        log.scalars(self.model.steps_done, _charted(record))
-        return record
 
 
 def _is_ours(description: Mapping[str, Any]) -> bool:

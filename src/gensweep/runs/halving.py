@@ -60,7 +60,9 @@ def _trial_job(run: Run, share: float) -> Job:
     config = run.job.config
     quiet = config["trainer"] | {"checks": 0, "pictures": 0, "keep_optimizers": False}
     own = {"steps": round(run.steps * share), "epochs": None, "trainer": quiet, "logger": {}}
-    return replace(run.job, config=config | own, overridden=(*run.job.overridden, "steps"))
+    kl_only = run.monitor.metric == "kl"
+    own |= {"metrics": {}} if kl_only else {}
+    return replace(run.job, config=config | own, overridden=(*run.job.overridden, "steps"), kl_only=kl_only)
 
 
 class Halving(Plan):

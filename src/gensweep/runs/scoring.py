@@ -27,23 +27,27 @@ RANKABLE = ("kl", "mdl", "log_likelihood", "bits_per_dim", "logit_log_likelihood
 """The built-in scores that have a twin on validation rows."""
 
 
+def _kl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarray], split: str) -> tuple[float, float]:
+    """And on test rows, its standard error."""
+    n = run.scoring.samples_for(len(getattr(prepared.dataset, split)))
+    # Redraws that share their rows share much of their noise. Only those on other rows are independent.
+    redraws = Counter(prepared.reference(split, run.scoring, k) for k in range(run.scoring.redraws))
+    estimates = [rows.divergence(*(draw(n) for _ in range(k)), error=split == "test") for rows, k in redraws.items()]
+    shares = np.array([*redraws.values()]) / run.scoring.redraws
+    return float(shares @ [e.value for e in estimates]), math.hypot(*shares * [e.standard_error for e in estimates])
+
+
 def _kl_and_mdl(run: Run, prepared: PreparedData, draw: Callable[[int], np.ndarray], parameters: int) -> Scores:
-    scoring, dataset = run.scoring, prepared.dataset
-    floor = prepared.floor(scoring)
+    dataset, floor = prepared.dataset, prepared.floor(run.scoring)
     scores: Scores = {}
     for prefix, split in (("val_", "validation"), ("", "test")):
-        n = scoring.samples_for(len(getattr(dataset, split)))
-        # Redraws that share their rows share much of their noise. Only those on other rows are independent.
-        redraws = Counter(prepared.reference(split, scoring, k) for k in range(scoring.redraws))
-        estimates = [rows.divergence(*(draw(n) for _ in range(k)), error=not prefix) for rows, k in redraws.items()]
-        shares = np.array([*redraws.values()]) / scoring.redraws
-        kl = float(shares @ [estimate.value for estimate in estimates])
-        error = max(abs(kl), floor) if scoring.floored else abs(kl)
+        kl, standard_error = _kl(run, prepared, draw, split)
+        error = max(abs(kl), floor) if run.scoring.floored else abs(kl)
         scores |= {
             f"{prefix}kl": kl,
             f"{prefix}mdl": description_length(error, len(dataset.test), dataset.dim, parameters),
         }
-    return scores | {"kl_se": math.hypot(*shares * [e.standard_error for e in estimates]), "kl_floor": floor}
+    return scores | {"kl_se": standard_error, "kl_floor": floor}
 
 
 def _tests_of_fit(dataset: Dataset, draw: Callable[[int], np.ndarray], seed: int) -> Scores:
@@ -99,6 +103,8 @@ def score(run: Run, prepared: PreparedData, model: Trained, parameters: int) -> 
         drawn.append((rows := fresh(n))[:2000])
         return rows
 
+    if run.job.kl_only:
+        return {"val_kl": _kl(run, prepared, draw, "validation")[0]}, drawn[0]
     scores = _kl_and_mdl(run, prepared, draw, parameters)
     if model.sampler.has_density():
         twins = _likelihood(model, dataset, dataset.validation[:2000])
@@ -130,6 +136,8 @@ def diagnosis(
 ) -> str | None:
     """A run fits badly if a test of fit rejects it or, without a known law, if its KL is clearly above zero."""
     dataset = prepared.dataset
+    if run.job.kl_only:
+        return None
     if dataset.image:  # KL cannot tell, so every run is looked at.
         if scores["copies_flagged"]:
             return COPYING.format(share=scores["copied"], expected=scores["copied_expected"])

@@ -198,7 +198,8 @@ class Run:
     def scored(self) -> dict[str, str]:
         """The identity of each part of its scores."""
         own = {name: digest(config) for name, config in self.metrics.items()}
-        return {BUILT_IN_SCORES: digest(self.scoring, self.distance, SCORES_VERSION), **own}
+        partly = ["KL only"] * self.job.kl_only
+        return {BUILT_IN_SCORES: digest(self.scoring, self.distance, SCORES_VERSION, *partly), **own}
 
     def stale(self, record: Mapping[str, Any]) -> list[str]:
         """The parts of its scores that a stored record lacks, or has by other settings."""
