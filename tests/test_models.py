@@ -304,6 +304,11 @@ def test_the_gans_kernel_gives_autograds_losses_and_steps(dim, hidden, objective
         assert (ours - theirs).norm() <= 1e-4 * theirs.norm() + 2e-6
 
 
+@pytest.mark.parametrize(("dim", "size"), [(100, 4), (20, 8)])
+def test_a_deep_flow_on_many_columns_gets_its_kernel(dim, size):
+    assert door.choose(flow(members(dim), size, gain=2.8, identity_start=True))[0]
+
+
 def test_a_rare_path_that_runs_off_does_not_spoil_flow_matchings_samples():
     class StillNearTheData(VelocityField):
         def forward(self, x, t, context):

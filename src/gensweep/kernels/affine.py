@@ -52,7 +52,7 @@ def _kernel(
     shares: Floats,
     pitch: int,
 ) -> None:
-    """`state` holds a group's z, one row after another, and is overwritten by dloss/dz on the way back."""
+    """`state` holds a group's z, one tile after another, and is overwritten by dloss/dz on the way back."""
     units, dim = 0, x.shape[1]
     for width in widths[0]:
         units += width
@@ -60,23 +60,22 @@ def _kernel(
         own, sums, loss = weights[member], gradient[member], splat(0.0)
         for first in range(0, x.shape[2], COLUMNS):
             tiles = tiles_from(first, x.shape[2])
-            for row in range(dim):
-                read(x[member, row : row + 1], first, state, row * COLUMNS, TILE)
+            read(x[member], first, state, 0, dim * TILE)
 
             for layer in range(len(widths)):
                 bound, given = own[starts[layer, 0]], widths[layer, 0]
                 s, t = values[2 * layer], values[2 * layer + 1]
-                for k in range(given):
-                    for tile in range(tiles):
-                        z = load(state, orders[layer, k] * COLUMNS + tile * TILE, LANES)
+                for tile in range(tiles):
+                    for k in range(given):
+                        z = load(state, (tile * dim + orders[layer, k]) * TILE, LANES)
                         store(s, tile * pitch + k * TILE, z)
                         store(t, tile * pitch + k * TILE, z)
                 for head in range(2):
                     network = own[starts[layer, head + 1] : starts[layer, head + 2]]
                     forward_group(network, widths[layer], kind, leak, values[2 * layer + head], tiles, pitch, units)
-                for k in range(given, dim):
-                    for tile in range(tiles):
-                        cell, out = orders[layer, k] * COLUMNS + tile * TILE, tile * pitch + (units - dim + k) * TILE
+                for tile in range(tiles):
+                    for k in range(given, dim):
+                        cell, out = (tile * dim + orders[layer, k]) * TILE, tile * pitch + (units - dim + k) * TILE
                         squashed = tanh(load(s, out, LANES))
                         scaled = load(state, cell, LANES) * exp(bound * squashed)
                         store(state, cell, scaled + load(t, out, LANES))
@@ -84,19 +83,19 @@ def _kernel(
                         store(s, out, squashed)  # The way back needs these two, and not the networks' outputs.
                         store(t, out, scaled)
 
-            for row in range(dim):
-                for tile in range(tiles):
-                    z = load(state, row * COLUMNS + tile * TILE, LANES)
+            for tile in range(tiles):
+                for row in range(dim):
+                    z = load(state, (tile * dim + row) * TILE, LANES)
                     dz = z * load(shares, first + tile * TILE, LANES)
                     loss += 0.5 * z * dz
-                    store(state, row * COLUMNS + tile * TILE, dz)
+                    store(state, (tile * dim + row) * TILE, dz)
 
             for layer in range(len(widths) - 1, -1, -1):
                 bound, given, dbound = own[starts[layer, 0]], widths[layer, 0], splat(0.0)
                 s, t, ds, dt = values[2 * layer], values[2 * layer + 1], deltas[0], deltas[1]
-                for k in range(given, dim):
-                    for tile in range(tiles):
-                        cell, out = orders[layer, k] * COLUMNS + tile * TILE, tile * pitch + (units - dim + k) * TILE
+                for tile in range(tiles):
+                    for k in range(given, dim):
+                        cell, out = (tile * dim + orders[layer, k]) * TILE, tile * pitch + (units - dim + k) * TILE
                         dz, squashed = load(state, cell, LANES), load(s, out, LANES)
                         dlog_scale = dz * load(t, out, LANES) - load(shares, first + tile * TILE, LANES)
                         dbound += dlog_scale * squashed
@@ -110,9 +109,9 @@ def _kernel(
                         own[low:high], widths[layer], kind, leak, kept, deltas[head], tiles, pitch, units, layer > 0
                     )
                     add_gradient(sums[low:high], widths[layer], kept, deltas[head], tiles, pitch)
-                for k in range(given if layer else 0):
-                    for tile in range(tiles):
-                        cell, at = orders[layer, k] * COLUMNS + tile * TILE, tile * pitch + k * TILE
+                for tile in range(tiles):
+                    for k in range(given if layer else 0):
+                        cell, at = (tile * dim + orders[layer, k]) * TILE, tile * pitch + k * TILE
                         store(state, cell, load(state, cell, LANES) + load(ds, at, LANES) + load(dt, at, LANES))
         losses[member] = total(loss) + dim * math.log(2 * math.pi) / 2
 

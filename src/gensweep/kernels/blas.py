@@ -15,7 +15,8 @@ class _Product(torch.autograd.Function):
         ctx.save_for_backward(a, b)
         product = a.new_empty(*a.shape[:-1], b.shape[-1])
         with np.errstate(all="ignore"):  # A member that diverges is reported by its loss.
-            np.matmul(a.numpy(force=True), b.numpy(force=True), out=product.numpy())
+            multiply = np.multiply if a.shape[-1] == 1 else np.matmul  # matmul is slow at an outer product.
+            multiply(a.numpy(force=True), b.numpy(force=True), out=product.numpy())
         return product
 
     @staticmethod

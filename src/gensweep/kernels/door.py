@@ -21,7 +21,11 @@ BLAS_FROM = 2**18
 PROBE_ROWS = 48
 PROBE_SCALES = (1, 8)
 """Of the rows that are tried. The larger reaches an edit that only shows far out, such as a clamp."""
+NEARER_SCALES, TAME = (4, 2, 1), 1e7
+"""A deep flow blows far rows up until its gradient is mostly rounding. Past that norm, nearer rows are tried."""
 TOLERANCE = 3e-4
+MANY_WEIGHTS = 2**19
+"""In a network with more, rounding flips some rectifier, and so its gradient has ten times the tolerance."""
 
 Gradients = dict[str, Callable[..., tuple[Tensor, Tensor]]]
 _verdicts: dict[Any, bool] = {}
@@ -30,8 +34,9 @@ _verdicts: dict[Any, bool] = {}
 def _agree(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
     if [tensor.shape for tensor in ours] != [tensor.shape for tensor in theirs]:
         return False
-    pairs = [(a, b) for a, b in zip(ours, theirs, strict=True) if b.norm().isfinite()]
-    return bool(pairs) and all((a - b).norm() <= TOLERANCE * b.norm() + 1e-6 for a, b in pairs)
+    allowed = (TOLERANCE * (10 if b.numel() > MANY_WEIGHTS else 1) * b.norm() + 1e-6 for b in theirs)
+    close = [(a - b).norm() <= most for a, b, most in zip(ours, theirs, allowed, strict=True) if most.isfinite()]
+    return bool(close) and all(close)
 
 
 def _mlp_agrees(mlp: MLP, kernel: Callable[..., Tensor]) -> bool:
@@ -97,14 +102,14 @@ def _offers(model: Any) -> Iterator[Callable[[Any], Gradients]]:
             yield affine
 
 
-def _behaviour(probe: Any) -> list[Tensor]:
+def _behaviour(probe: Any, scales: Sequence[int]) -> list[Tensor]:
     """The losses and gradients of a few steps at the start and at the end of a run. No weight moves."""
     seen: list[Tensor] = []
     for optimizer in probe.stacked_optimizers.values():
         optimizer.step, optimizer.updates = lambda gradient, rate_factor: seen.append(gradient), 1
     turn, rows = getattr(probe, "critic_steps", 1), Streams([0], "probe")
     probe.random = probe.streams("probe")
-    for scale, step in zip(PROBE_SCALES, (turn, max(turn, probe.members.steps // turn * turn)), strict=True):
+    for scale, step in zip(scales, (turn, max(turn, probe.members.steps // turn * turn)), strict=True):
         probe.steps_done = step - 1
         batch = scale * rows.normal(probe.members.dim + probe.members.classes, PROBE_ROWS)
         seen += [loss.detach() for loss in probe.step(*probe.split(batch)).values()]
@@ -118,14 +123,19 @@ def choose(probe: Any) -> tuple[Callable[[Any], Gradients] | None, bool]:
     probe.configure_optimizers()
     with torch.no_grad():  # A flow that starts as the identity would hide any edit.
         for optimizer in probe.stacked_optimizers.values():
-            optimizer.weights += 0.01 * Streams([0], "probe").normal(optimizer.weights.shape[1])
+            count = optimizer.weights.shape[1]  # Many small changes add up, and would blow a large flow up.
+            optimizer.weights += min(0.01, 4 / count**0.5) * Streams([0], "probe").normal(count)
     if not fuse(probe) or not (offers := list(_offers(probe))):
         return None, False
-    expected = _behaviour(probe)
+    near, far = PROBE_SCALES
+    for scales in ((near, scale) for scale in (far, *NEARER_SCALES)):
+        expected = _behaviour(probe, scales)
+        if all(tensor.norm() < TAME for tensor in expected):
+            break
     for offer in offers:
         probe.gradients = offer(probe)
         try:
-            if _agree(_behaviour(probe), expected):
+            if _agree(_behaviour(probe, scales), expected):
                 return offer, False
         except (TypeError, ValueError):  # The losses have been given other arguments.
             continue
