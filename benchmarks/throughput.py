@@ -40,11 +40,11 @@ def matrix_rate():
 
     torch.set_num_threads(1)
     a, best = torch.randn(1536, 1536), 0
-    for matrix in (a, a.numpy()) * 6:
+    for matrix in (a, a.numpy()) * 4:
         start = time.perf_counter()
         matrix @ matrix
         best = max(best, 2 * len(a) ** 3 / (time.perf_counter() - start) / 1e9)
-    return {"gflops": best}
+    return best
 
 
 def steady_rate(overrides, members, folder):
@@ -73,6 +73,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
 
     start_up = time.perf_counter() - start
     overrides = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}", "trainer.accelerator=cpu"]
+    limit = matrix_rate()  # Before and after: a shared core's speed drifts.
     rate, plan = steady_rate(overrides + [f"dataset.root={root}"] * ("mnist" in dataset), members, folder)
     widths = [m.widths for m in model_for([], plan.runs[0]).modules() if isinstance(m, MLP)]
     products = [sum(a * b for a, b in pairwise(network)) for network in widths]
@@ -84,7 +85,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
         needed = 6 * sum(products)
     np.save(folder / "rows.npy", next(iter(plan.datasets.values())).dataset.train[:10_000])
     gflops = rate * 2 * 256 * needed / 1e9 if recipe == "plain" or model != "gan" else None
-    return {"rate": rate, "start": start_up, "gflops": gflops, "widths": widths}
+    return {"rate": rate, "start": start_up, "gflops": gflops, "limit": (limit + matrix_rate()) / 2, "widths": widths}
 
 
 def peer(name, model, recipe, members, widths, folder, guess):
@@ -112,7 +113,7 @@ def measured(function, *arguments):
 
 def child(function, *arguments):
     folders = [Path(a) if isinstance(a, str) and Path(a).is_absolute() else a for a in arguments]
-    result = {"matrix_rate": matrix_rate, "ours": ours, "peer": peer}[function](*folders)
+    result = {"ours": ours, "peer": peer}[function](*folders)
     print(json.dumps(result | {"gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}))
 
 
@@ -126,10 +127,8 @@ def main():
     if args.child:
         return child(*json.loads(args.child))
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    limit = measured("matrix_rate")["gflops"]
-    print(f"Matrix-multiply rate: {limit:.0f} GFLOP/s\n")
     print(
-        "| Model | Members | Recipe | gensweep | Of matmul | Usual | JAX | × usual | × JAX "
+        "| Model | Members | Recipe | gensweep | Of matmul, GFLOP/s | Usual | JAX | × usual | × JAX "
         "| Start-up s, ours/JAX | GB, ours/JAX |"
     )
     print("|---" * 11 + "|")
@@ -143,7 +142,7 @@ def main():
                 for p in peers * (not args.no_peers)
             }
         cells = [f"{model} {size}{', MNIST' * ('mnist' in dataset)}", members, recipe, f"{own['rate']:,.0f}"]
-        cells.append(f"{own['gflops'] / limit:.0%}" if own["gflops"] else "")
+        cells.append(f"{own['gflops'] / own['limit']:.0%} of {own['limit']:.0f}" if own["gflops"] else "")
         cells += [f"{theirs[p]['rate']:,.0f}" if p in theirs else "" for p in BOTH]
         cells += [f"{own['rate'] / theirs[p]['rate']:.1f}" if p in theirs else "" for p in BOTH]
         cells += [" / ".join(f"{r[key]:.1f}" for r in (own, theirs.get("jax")) if r) for key in ("start", "gb")]

@@ -123,8 +123,7 @@ def test_fits_do_not_depend_on_the_targets_mean_or_sd(train, tmp_path):
     errors = [
         stats.kstest(
             gensweep.load(tmp_path / row["run"]).sample(5000)[:, 0],
-            "norm",
-            (float(row["dataset.mean"]), float(row["dataset.std"])),
+            stats.norm(float(row["dataset.mean"]), float(row["dataset.std"])).cdf,
         ).statistic
         for row in rows
     ]
