@@ -8,6 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gensweep.cli import main
 from gensweep.report.page import write_report
 from gensweep.runs.halving import Search
 
@@ -49,6 +50,19 @@ def test_it_resumes_and_the_grid_then_trains_only_what_was_stopped(halved, train
     assert "6 already finished" in capsys.readouterr().out
     after = pd.read_csv(folder / "results.csv").query("model == 'realnvp'")
     assert after.groupby("lr.level").val_kl.mean().idxmin() >= 0.01
+
+
+def test_trials_leave_test_rows_alone_until_they_are_scored(halved, tmp_path):
+    trials = shutil.copytree(halved[0] / "trials", tmp_path / "trials")
+    before = pd.read_csv(trials / "results.csv")
+    assert before.get("kl", pd.Series()).isna().all()
+    with pytest.raises(SystemExit, match="gensweep score"):
+        main(["report", str(trials)])
+    main(["score", str(trials), "workers=1"])
+    after = pd.read_csv(trials / "results.csv")
+    assert after.kl.notna().all()
+    assert after.val_kl.tolist() == pytest.approx(before.val_kl.tolist(), abs=1e-3)
+    assert write_report(trials).exists()
 
 
 @given(settings=st.integers(1, 5000))

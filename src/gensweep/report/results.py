@@ -33,6 +33,10 @@ class Results:
         require(rows, f"No run in {folder} has ended yet.")
         self.asked, by_name = len(described["runs"]), {Path(row["run"]).name: row for row in rows}
         records = [{"run": name, **(self.sweep.record(name) or {})} for name in by_name]
+        require(
+            all("kl" in record["scores"] for record in records if record["status"] == "ok"),
+            f"{folder} holds halving's trials, which have only val_kl. Run `gensweep score` on it first.",
+        )
         self.summary = Summary(records, described["settings"], monitors)
         means = []
         for task in self.summary.tasks:
