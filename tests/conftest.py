@@ -2,6 +2,7 @@ import csv
 import os
 import struct
 import sys
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,13 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if bool(item.get_closest_marker("gpu")) == config.getoption("gpu")]
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory, pytestconfig):
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["HF_HOME"], os.environ["HF_HUB_OFFLINE"] = str(tmp_path_factory.mktemp("hub")), "1"
+def pytest_configure(config):
+    """Before collection, which imports libraries that read these once."""
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    os.environ.update(XDG_CACHE_HOME=cache.name, HF_HOME=f"{cache.name}/hub", HF_HUB_OFFLINE="1")
     os.environ.pop("HF_HUB_CACHE", None)
-    if not pytestconfig.getoption("gpu"):
+    if not config.getoption("gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 

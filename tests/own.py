@@ -1,17 +1,21 @@
 """A researcher's own code, as it might really be written. It does not import gensweep."""
 
 import math
+from typing import TYPE_CHECKING
 
 import torch
 from pytorch_lightning import Callback, LightningModule
 from torch import nn
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 
 def perceptron(inputs, outputs, *middle):
     return nn.Sequential(nn.Linear(inputs, 8), *middle, nn.Tanh(), nn.Linear(8, outputs))
 
 
-def generator(latent, shape):
+def generator(latent: int, shape: Sequence[int]):
     return perceptron(latent, shape[0])
 
 

@@ -8,6 +8,12 @@ from pathlib import Path
 
 from gensweep.errors import InputError, require
 from gensweep.study.commands import add_commands
+lazy from gensweep.data.image_files import are_pictures, write_images
+lazy from gensweep.data.writing import write_rows
+lazy from gensweep.report.page import write_report
+lazy from gensweep.runs import app
+lazy from gensweep.runs.rescoring import score
+lazy from gensweep.trained import load
 
 
 def _import_users(modules: Sequence[str]) -> None:
@@ -20,10 +26,6 @@ def _import_users(modules: Sequence[str]) -> None:
 
 
 def _sample(args: argparse.Namespace) -> None:
-    from gensweep.data.image_files import are_pictures, write_images
-    from gensweep.data.writing import write_rows
-    from gensweep.trained import load
-
     _import_users(args.imports)
     model = load(args.run, trust=args.imports)
     require(
@@ -44,15 +46,11 @@ def _sample(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
-    from gensweep.report.page import write_report
-
     _import_users(args.imports)
     print(f"Wrote {write_report(args.folder)}, with its tables and figures in {args.folder / 'report'}.")
 
 
 def _score(args: argparse.Namespace) -> None:
-    from gensweep.runs.rescoring import score
-
     _import_users(args.imports)
     if not score(args.folder, args.overrides, args.config_dir, args.imports):
         sys.exit(1)
@@ -100,8 +98,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         if words[:1] in (["train"], ["-sc"]):  # Hydra's shell completion calls `gensweep -sc`.
-            from gensweep.runs import app
-
             app.main(words[1:] if words[0] == "train" else words)
         else:
             args, rest = _parser().parse_known_args(words)

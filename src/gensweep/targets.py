@@ -1,5 +1,6 @@
 """Configs that name a callable with `_target_`, as Hydra's do. Loading a run needs them, and must not need Hydra."""
 
+import annotationlib
 import difflib
 import inspect
 import pkgutil
@@ -31,10 +32,15 @@ def locate(target: str) -> Any:
         raise
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """A user's annotations may name what is imported only for a type checker, so none is evaluated."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+
+
 def names(function: Any, argument: str) -> bool:
     """Whether a callable has an argument of this name."""
     try:
-        return argument in inspect.signature(function).parameters
+        return argument in signature_of(function).parameters
     except ValueError:  # Written in C.
         return False
 
@@ -49,7 +55,7 @@ def nearest(word: str, known: Collection[str]) -> str:
 def _check(target: str, function: Any, positional: list[Any], arguments: Config, whole: bool) -> None:
     """Before the call, so that a `TypeError` from inside it is never mistaken for a wrong setting."""
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:
         return
     if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.parameters.values()):

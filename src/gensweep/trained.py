@@ -1,16 +1,15 @@
 """A finished run's model: saved, loaded and sampled."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+lazy import pandas as pd
 
 from gensweep import files, store, weights
 from gensweep.data.units import Units
@@ -19,9 +18,7 @@ from gensweep.kernels.door import fuse
 from gensweep.samplers.base import Sampler
 from gensweep.samplers.context import drawn_context
 from gensweep.stack.streams import Streams
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from gensweep.data.given import conditional_pieces, fixed_values
 
 CELLS_AT_ONCE = 2**18
 FUSE_FROM = 10**9
@@ -81,8 +78,6 @@ class Trained:
         return rows[:n]
 
     def _conditional(self, n: int, seed: int, size: int, given: Mapping[str, Any]) -> Iterator[np.ndarray]:
-        from gensweep.data.given import conditional_pieces, fixed_values
-
         if not (schema := self.units.schema):
             raise InputError(
                 "Only a table's columns can be given, or `label` to a model trained with conditional=true."

@@ -1,7 +1,5 @@
 """The axes that models see. A column has one, or a few: a timestamp has its day and its time of day."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -35,7 +35,7 @@ class Dataset:
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
-    schema: "Schema | None" = None
+    schema: Schema | None = None
     image: tuple[int, ...] | None = None
     law: Any = None
     labels: Labels | None = None

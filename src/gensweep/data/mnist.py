@@ -4,6 +4,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+lazy from torchvision import datasets
+lazy from torchvision.datasets.utils import extract_archive
 
 from gensweep.data.dataset import Dataset
 from gensweep.data.labels import Labels
@@ -16,9 +18,6 @@ CLOTHES = ("top", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sn
 
 def _read(name: str, root: str | None, side: int, train: bool) -> tuple[np.ndarray, np.ndarray]:
     """Rows of side² pixels in [-1, 1], and their labels. Without a `root`, they are downloaded to the cache."""
-    from torchvision import datasets
-    from torchvision.datasets.utils import extract_archive
-
     kind, folder = getattr(datasets, name), cache_folder() if root is None else Path(root).expanduser()
     raw = folder if (folder / kind.resources[0][0]).exists() else folder / name / "raw"
     archives = [raw / archive for archive, _ in kind.resources]

@@ -1,7 +1,5 @@
 """Numbers as people write them: 1234.5, 1234,5, 1,234.5, 1.234,5, 1 234,5."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

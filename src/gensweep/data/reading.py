@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy from pyarrow import parquet
+lazy from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gensweep.data.delimited import read_delimited
 from gensweep.data.grid import Cells, Grid, find_table, with_names, within_limits
@@ -25,8 +27,6 @@ def _sheet_cell(cell: Any) -> Any:
 
 
 def _read_sheet(path: Path, options: Options) -> Grid:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -65,8 +65,6 @@ def _from_memory(source: Any, title: str) -> Cells:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
     with path.open("rb") as file:  # Given a name, Arrow would take one with a colon for a URL.
         stored = parquet.ParquetFile(file)
         within_limits(stored.metadata.num_rows, stored.metadata.num_columns, str(path))
@@ -100,7 +98,6 @@ def read_cells(source: Any, options: Options, where_they_apply: bool = False) ->
     if suffix not in (*WORKBOOKS, ".npy", ".parquet", ".pq"):
         _refuse_unused(asked, ("sheet",), "a text file")
         return find_table(read_delimited(path, options), str(path), options)
-    from python_calamine import CalamineError
 
     unused = TEXT_OPTIONS if suffix in WORKBOOKS else ("sheet", *TEXT_OPTIONS, *GRID_OPTIONS)
     _refuse_unused(asked, unused, f"a {suffix} file")

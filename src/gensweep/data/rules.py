@@ -1,7 +1,5 @@
 """Rules that every real row keeps, and that every sample is made to keep. They work on a schema's rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar

@@ -4,8 +4,6 @@ Between the two lie a table's *values*: one float for each axis, NaN where a cel
 be read. *Rows* are finite, and lack the axes that are constant.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property

@@ -94,7 +94,7 @@ class Mixture(Dataset):
 def _numbers(name: str, values: ArrayLike) -> np.ndarray:
     try:
         numbers = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"dataset.{name} is {values!r}, not numbers in lists of equal length.") from None
     require(numbers.size and np.isfinite(numbers).all(), f"dataset.{name} is {values!r}, not finite numbers.")
     return numbers

@@ -1,7 +1,5 @@
 """Between a model's output and the data as a user knows them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from pyarrow import parquet
+lazy from xlsxwriter import Workbook
 
 from gensweep import files
 from gensweep.data.axes import Axis
@@ -61,8 +63,6 @@ def _mixes_types(cells: pd.Series) -> bool:
 
 
 def _write_parquet(target: BinaryIO, pieces: Pieces, schema: Schema) -> None:
-    from pyarrow import parquet
-
     def arrow(frame: pd.DataFrame) -> pa.Table:
         for column in schema.columns:
             if isinstance((cells := frame[column.name]).dtype, pd.SparseDtype):
@@ -90,8 +90,6 @@ def _sheet_cells(typed: pd.Series, texts: list[str]) -> list[Any]:
 
 
 def _write_workbook(target: BinaryIO, pieces: Pieces, schema: Schema) -> None:
-    from xlsxwriter import Workbook
-
     with Workbook(target, {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, type(sheet).write_string)  # `write` would look for formulas and links.

@@ -15,6 +15,9 @@ from gensweep.kernels import blas
 from gensweep.stack import mlp as reference
 from gensweep.stack.mlp import MLP
 from gensweep.stack.streams import Streams
+lazy from gensweep.kernels.affine import gradients as affine
+lazy from gensweep.kernels.critic import GAMES, gradients
+lazy from gensweep.kernels.mlp import KINDS, forward  # Compiles the kernels, or loads them from Numba's cache.
 
 BLAS_FROM = 2**18
 """Weights in a layer from which they no longer fit a core's cache, and BLAS is quicker."""
@@ -61,8 +64,6 @@ def fuse(module: nn.Module) -> bool:
             if max(mlp.sizes) >= BLAS_FROM:
                 mlp.baddbmm = blas.baddbmm
                 continue
-            from gensweep.kernels.mlp import KINDS, forward  # Compiles the kernels, or loads them from Numba's cache.
-
             code = type(mlp).forward, type(mlp).layers, reference.ACTIVATIONS[mlp.activation], mlp.widths
             if code not in _verdicts:
                 _verdicts[code] = mlp.activation in KINDS and _mlp_agrees(mlp, forward)
@@ -90,13 +91,9 @@ def _offers(model: Any) -> Iterator[Callable[[Any], Gradients]]:
     perceptrons = [m for m in model.modules() if isinstance(m, MLP) and "forward" in vars(m)]
     critic = getattr(getattr(getattr(model, "discriminator", None), "network", None), "mlp", None)
     if critic in perceptrons and _trains_exactly(model, "discriminator", [critic.weights]):
-        from gensweep.kernels.critic import GAMES, gradients
-
         players = [("generator_loss", "discriminator_loss"), ("generator_loss",)]  # The second, if D has a penalty.
         yield from (partial(gradients, game=game, losses=losses) for losses in players for game in GAMES)
     if has_one_kernel(model):
-        from gensweep.kernels.affine import gradients as affine
-
         layers = model.sampler.layers
         if _trains_exactly(model, "train", [p for layer in layers for p in (layer.bound, layer.s_and_t.weights)]):
             yield affine
@@ -137,6 +134,6 @@ def choose(probe: Any) -> tuple[Callable[[Any], Gradients] | None, bool]:
         try:
             if _agree(_behaviour(probe, scales), expected):
                 return offer, False
-        except (TypeError, ValueError):  # The losses have been given other arguments.
+        except TypeError, ValueError:  # The losses have been given other arguments.
             continue
     return None, True

@@ -13,6 +13,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional as F
+lazy from huggingface_hub import hf_hub_download
+lazy from torchvision.models import resnet18
 
 REPOSITORY, SIDE = "timm/resnet18.a1_in1k", 64
 MEAN, SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -21,8 +23,6 @@ MEAN, SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 @cache
 def download() -> Path | None:
     """The weights, 47 MB, from Hugging Face's cache or else from its hub. None if neither has them."""
-    from huggingface_hub import hf_hub_download
-
     for cached_only in (True, False):
         try:
             return Path(hf_hub_download(REPOSITORY, "model.safetensors", local_files_only=cached_only))
@@ -33,8 +33,6 @@ def download() -> Path | None:
 
 class PretrainedFeatures(nn.Module):
     def __init__(self, weights: Path, shape: Sequence[int]) -> None:
-        from torchvision.models import resnet18
-
         super().__init__()
         with torch.device("meta"):
             network = resnet18()

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.special import chdtrc
+lazy from sklearn.ensemble import HistGradientBoostingClassifier
 
 from gensweep.metrics.kl import spread_of
 from gensweep.metrics.neighbours import kth_distance
@@ -58,7 +59,6 @@ def classifier_scores(real: np.ndarray, fake: np.ndarray, *judged: np.ndarray, s
     many, so they are also given the whitened columns and each row's distance from the centre. Of a very wide table,
     they get the columns whose means and spreads differ most.
     """
-    from sklearn.ensemble import HistGradientBoostingClassifier
 
     # Fitted to both sets: to rows that have fitted it, a whitening looks better than it does to others.
     pooled = np.vstack([real, fake])

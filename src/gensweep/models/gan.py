@@ -1,6 +1,5 @@
 """A generative adversarial network (Goodfellow et al. 2014). Its variants are other objectives on this module."""
 
-import inspect
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ from gensweep.samplers.discriminator import Discriminator, can_be_conditional
 from gensweep.samplers.generator import Generator
 from gensweep.stack.optimizers import Optimizer, stacked
 from gensweep.stack.tape import per_step, shared
-from gensweep.targets import Config
+from gensweep.targets import Config, signature_of
 
 
 class GAN(Model):
@@ -112,7 +111,7 @@ class GAN(Model):
         floors = regularisers.last_noise(members)
         last_noise = torch.tensor(floors[:1] if len(set(floors)) == 1 else floors).view(-1, 1, 1)
         self.register_buffer("log_last_noise", last_noise.log(), persistent=False)
-        self.relativistic = len(inspect.signature(objective.generator).parameters) > 1
+        self.relativistic = len(signature_of(objective.generator).parameters) > 1
         self.makers = {"generator": generator_optimizer, "discriminator": discriminator_optimizer}
         count, dim, classes = len(members), members.dim, members.classes
         inputs: Any = {"half": max(1, dim // 2), "auto": min(128, 2 * dim + 2)}.get(str(latent), latent)

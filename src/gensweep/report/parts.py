@@ -85,7 +85,7 @@ class Picture:
     caption: str = ""
 
     @classmethod
-    def of(cls, title: str, figure: Figure, caption: str = "") -> "Picture":
+    def of(cls, title: str, figure: Figure, caption: str = "") -> Picture:
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=110)
         return cls(title, png.getvalue(), caption)

@@ -61,7 +61,7 @@ def _grid(results: Results, rows: Any, titles: Any, with_samples: bool = True) -
         panel.set_title(title)
         try:
             draw(panel, data, results.samples(row.run, 64 if "image" in data else 2000) if with_samples else None, view)
-        except (InputError, FloatingPointError):  # A user's own sampler, stored in format 1 without samples.
+        except InputError, FloatingPointError:  # A user's own sampler, stored in format 1 without samples.
             panel.text(0.5, 0.5, "See the run's samples.png", ha="center")
         if len(data["names"]) > 2 and "image" not in data:
             panel.set(xlabel=data["names"][view[0]], ylabel=data["names"][view[1]])

@@ -1,7 +1,5 @@
 """`gensweep train`: the Hydra application."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -9,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -23,10 +21,13 @@ from gensweep.runs import processes
 from gensweep.runs.command_line import Command, for_hydra
 from gensweep.runs.compose import CONF, Job, compose_jobs, flatten, job_of, refuse_shadowed
 from gensweep.targets import nearest
-
-if TYPE_CHECKING:
-    from gensweep.runs.backend import Backend
-    from gensweep.runs.sweep import Plan
+lazy from gensweep import store
+lazy from gensweep.runs import console
+lazy from gensweep.runs.backend import Backend
+lazy from gensweep.runs.halving import plan_for
+lazy from gensweep.runs.pool import Local
+lazy from gensweep.runs.signals import Stopped
+lazy from gensweep.runs.sweep import Plan
 
 _command: ContextVar[Command] = ContextVar("command")
 _batches: ContextVar[list[Plan]] = ContextVar("batches")
@@ -56,13 +57,6 @@ def execute(jobs: Sequence[Job], settings: Any, backend: Backend | None = None) 
     in_process = not sweeping or config["trainer"].get("debug")
     if not (in_process or backend or config["dry_run"]):
         processes.warm_up()
-    # Imported late: they bring in Lightning, and a mistyped override should not have to wait for it.
-    from gensweep import store
-    from gensweep.runs import console
-    from gensweep.runs.halving import plan_for
-    from gensweep.runs.pool import Local
-    from gensweep.runs.signals import Stopped
-
     refuse_shadowed([Path(source.path) for source in settings.runtime.config_sources if source.schema == "file"])
     folder = Path(settings.runtime.cwd, _folder(settings, sweeping))
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
@@ -164,6 +158,4 @@ def main(arguments: Sequence[str]) -> None:
         sys.exit(1)
     finally:
         if _batches.get():
-            from gensweep.runs import console
-
             console.show_results(*_batches.get())

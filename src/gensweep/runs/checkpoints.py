@@ -32,7 +32,7 @@ def read(path: Path) -> dict[str, Any] | None:
         if path.suffix == ".safetensors":
             return format1.checkpoint(path) | {"pytorch-lightning_version": pytorch_lightning.__version__}
         return torch.load(path, "cpu", weights_only=True, mmap=True)
-    except (OSError, RuntimeError, pickle.UnpicklingError, SafetensorError):
+    except OSError, RuntimeError, pickle.UnpicklingError, SafetensorError:
         return None
 
 

@@ -48,7 +48,7 @@ class Job:
     kl_only: bool = False
 
     @classmethod
-    def of(cls, config: dict[str, Any], choices: dict[str, str], overrides: Sequence[str], references: Any) -> "Job":
+    def of(cls, config: dict[str, Any], choices: dict[str, str], overrides: Sequence[str], references: Any) -> Job:
         added, deleted = ([_name(text) for text in overrides if text.startswith(sign)] for sign in "+~")
         added = [name for name in added if name not in choices]
         return cls(config, choices, tuple(map(_name, overrides)), tuple(added), tuple(deleted), references)

@@ -1,25 +1,26 @@
 """`gensweep.sweep`: the command's sweeps, from a script or a notebook."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import OmegaConf
+lazy import pandas as pd
 
 from gensweep.errors import require
 from gensweep.runs import processes
 from gensweep.runs.app import backend_of, users_configs
 from gensweep.runs.compose import Composer, loader_for
 from gensweep.runs.grids import deferred, expand
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from gensweep import store
+lazy from gensweep.runs import console
+lazy from gensweep.runs.halving import plan_for
+lazy from gensweep.runs.pool import Local
+lazy from gensweep.runs.signals import Stopped
 
 
 def sweep(
@@ -37,13 +38,6 @@ def sweep(
     """
     require(not isinstance(overrides, str), "overrides is one string. Pass a list, such as ['model=gan', 'size=1,2'].")
     processes.warm_up()
-    import pandas as pd
-
-    from gensweep import store
-    from gensweep.runs import console
-    from gensweep.runs.halving import plan_for
-    from gensweep.runs.pool import Local
-    from gensweep.runs.signals import Stopped
 
     words = get_args_parser().parse_intermixed_args(list(overrides))
     with users_configs():

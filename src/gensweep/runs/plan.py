@@ -83,7 +83,7 @@ class Shape:
     moved: bool = False
 
     @classmethod
-    def of(cls, run: Run) -> "Shape":
+    def of(cls, run: Run) -> Shape:
         model = model_for([], run)  # A stack of none checks every setting, and allocates nothing.
         parts: list[Any] = [*model.modules(), *model.make_optimizers().values()]
         ways = [part.stacking for part in parts if isinstance(getattr(part, "stacking", None), Stacking)]
@@ -181,10 +181,10 @@ class Resources:
     gpus: int = 0
     one_machine: bool = True
     notes: tuple[str, ...] = ()
-    alternative: "Resources | None" = None
+    alternative: Resources | None = None
 
     @classmethod
-    def here(cls, machine: Machine, cores: int) -> "Resources":
+    def here(cls, machine: Machine, cores: int) -> Resources:
         def allowed(total: int) -> float:
             return machine.memory_gb * 1e9 if machine.memory_gb else 0.7 * total
 
@@ -197,7 +197,7 @@ class Resources:
         on_gpus = cls(min(WORKERS_A_GPU * count, cores), allowed(total), count)
         return replace(on_cpu, alternative=on_gpus) if machine.accelerator == "auto" else on_gpus
 
-    def of(self, shape: Shape) -> "Resources":
+    def of(self, shape: Shape) -> Resources:
         """Those that its stacks train on."""
         return self.alternative if self.alternative and shape.moved else self
 

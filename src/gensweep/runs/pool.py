@@ -186,7 +186,7 @@ class _Schedule:
             messages = []
             while worker.connection.poll():
                 messages.append(worker.connection.recv())
-        except (EOFError, OSError):
+        except EOFError, OSError:
             worker.process.join(SAVING_SECONDS)
         for message in messages:
             self.shares[place] = message if isinstance(message, float) else 1.0

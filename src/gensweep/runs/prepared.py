@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from gensweep.runs.image_scores import ImageJudge
 from gensweep.runs.settings import Run, Scoring
 from gensweep.samplers import clusters
 
-T = TypeVar("T")
 SPACED_ROWS = 10_000
 
 
@@ -33,7 +32,7 @@ class PreparedData:
         self.file = fingerprint(Path(path).expanduser()) if named else None
         self._known: dict[Any, Any] = {}
 
-    def once(self, key: Any, make: Callable[[], T]) -> T:
+    def once[T](self, key: Any, make: Callable[[], T]) -> T:
         if key not in self._known:
             self._known[key] = make()
         return self._known[key]

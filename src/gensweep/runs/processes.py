@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 from unittest import mock
+lazy from multiprocessing import forkserver
 
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
@@ -23,8 +24,6 @@ def can_start() -> bool:
 def warm_up() -> None:
     """Start the server, if it is not running, and return at once."""
     if START_METHOD == "forkserver" and can_start():
-        from multiprocessing import forkserver
-
         forkserver.set_forkserver_preload(["gensweep.runs.preload"])
         # Else it would look in the working directory first, where a file may have a library's name.
         with mock.patch.dict(os.environ, PYTHONSAFEPATH="1"):

@@ -14,6 +14,11 @@ from gensweep.errors import require
 from gensweep.runs import processes
 from gensweep.runs.app import users_configs
 from gensweep.runs.compose import Job, compose_jobs, within
+lazy from gensweep.runs import console
+lazy from gensweep.runs.pool import Local
+lazy from gensweep.runs.settings import BUILT_IN_SCORES, Run, scored_run
+lazy from gensweep.runs.sweep import Plan
+lazy from gensweep.trained import load
 
 CHANGEABLE = ("score", "metrics", "monitor", "workers", "dataset.path", "dataset.root", "debug", "trainer")
 OUR_DATASETS = (
@@ -73,13 +78,6 @@ def score(folder: Path, overrides: Sequence[str], config_dir: Path | None, impor
             [[o.input_line or "" for o in parsed if not within(o.key_or_group, "dataset")]], config_dir
         )
     processes.warm_up()
-
-    # Imported late: they bring in Lightning, and a mistake above should not have to wait for it.
-    from gensweep.runs import console
-    from gensweep.runs.pool import Local
-    from gensweep.runs.settings import BUILT_IN_SCORES, Run, scored_run
-    from gensweep.runs.sweep import Plan
-    from gensweep.trained import load
 
     trusted, monitors, names = tuple({*imports, *_modules_named_in(config_dir)}), sweep.monitors(), {}
     for name, record in records.items():

@@ -51,7 +51,7 @@ class Start:
     optimizers: list[str] | None
 
     @classmethod
-    def of(cls, job: Job, settings: Mapping[str, Any]) -> "Start":
+    def of(cls, job: Job, settings: Mapping[str, Any]) -> Start:
         """`settings` are the new run's. It may differ from the stored run only where the command says so."""
         folder = run_folder(Path(str(job.config["ckpt_path"])).expanduser()).resolve()
         record = store.read_record(folder)

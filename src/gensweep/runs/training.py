@@ -68,7 +68,7 @@ class Preparation(Callback):
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         if self.graphed:
-            self.model.take_step = Graphs(self.model, self._without_graphs)
+            self.model.take_step = Graphs(self.model, self._without_graphs)  # type: ignore[method-assign]
         if self.kernel:
             self.model.gradients = self.kernel(self.model)
         if self.run.start and self.run.continues_optimizers and not self.model.steps_done:

@@ -36,7 +36,7 @@ class Task:
     gpu: int | None
 
 
-def _listen(connection: Any, tasks: "queue.SimpleQueue[Task | None]", stop: StopFlag) -> None:
+def _listen(connection: Any, tasks: queue.SimpleQueue[Task | None], stop: StopFlag) -> None:
     try:
         while True:
             if (message := connection.recv()) == STOP:

@@ -4,6 +4,7 @@ Each cluster is drawn as often as the data have it, so the generator can neither
 """
 
 import numpy as np
+lazy from sklearn.cluster import KMeans
 
 AUTO = 50
 ROWS_PER_CLUSTER, FEWEST_ROWS = 100, 20
@@ -14,8 +15,6 @@ MOST_VALUES = 2**24
 
 def centres_of(rows: np.ndarray, most: int) -> np.ndarray:
     """(most, dim). Where the rows allow fewer clusters, the centres repeat."""
-    from sklearn.cluster import KMeans
-
     distinct = len(np.unique(rows.sum(axis=1)))  # At least.
     count = np.clip(distinct // ROWS_PER_CLUSTER, 1, most)
     found = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(rows)

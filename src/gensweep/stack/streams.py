@@ -16,7 +16,7 @@ from torch import Tensor
 AHEAD = {"cpu": 2**14, "cuda": 2**17}
 """Numbers drawn for a seed at a time, so that small draws do not cost a Python call for each seed."""
 
-_initial: "ContextVar[Streams | None]" = ContextVar("initial streams", default=None)
+_initial: ContextVar[Streams | None] = ContextVar("initial streams", default=None)
 _global_generators = threading.RLock()
 
 
@@ -57,7 +57,7 @@ def seeded(key: int) -> Iterator[None]:
             random.setstate(pythons)
 
 
-def initial_streams(members: int) -> "Streams":
+def initial_streams(members: int) -> Streams:
     """What new networks draw their weights from: see `Streams.initialising`. Outside it, torch's global generator."""
     streams = _initial.get()
     if streams is not None and len(streams.seeds) == members:

@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor
 
-_open: "ContextVar[Tape | None]" = ContextVar("tape", default=None)
+_open: ContextVar[Tape | None] = ContextVar("tape", default=None)
 
 
 def shared(x: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ def unrepeatable(reason: str) -> None:
 
 
 @contextmanager
-def _opened(tape: "Tape | None") -> Iterator[None]:
+def _opened(tape: Tape | None) -> Iterator[None]:
     token = _open.set(tape)
     try:
         yield

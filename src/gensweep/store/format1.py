@@ -13,7 +13,7 @@ from gensweep.store.records import LEADING, RECORD, RUN_FILES, SCORES, Damaged, 
 def _json_with(path: Path, *keys: str) -> Record:
     try:
         content = read_json(path)
-    except (Damaged, OSError):
+    except Damaged, OSError:
         return {}
     return content if set(keys) <= content.keys() else {}
 

@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
+lazy import yaml
 
 from gensweep import files
 from gensweep.errors import InputError, require
@@ -67,8 +68,6 @@ def read_json(path: Path) -> Record:
 
 
 def read_config(run: Path) -> dict[str, Any]:
-    import yaml
-
     return yaml.load((run / CONFIG).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
@@ -90,7 +89,7 @@ def has_weights(folder: Path) -> bool:
     try:
         with safe_open(folder / WEIGHTS, "np"):
             return True
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return False
 
 

@@ -110,7 +110,7 @@ class Sweep:
         if name not in self._finished:
             try:
                 record = read_record(self.runs / name)
-            except (FileNotFoundError, Damaged):
+            except FileNotFoundError, Damaged:
                 return None
             record.pop("curves", None)  # They are most of it, and thousands of records may be held.
             if record["status"] in ("failed", "stopped"):

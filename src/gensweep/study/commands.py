@@ -9,6 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+lazy from gensweep.study.comparison import compare
+lazy from gensweep.study.selection import select
+
 READING = (
     *("sheet", "columns", "exclude", "categories", "numbers", "identifiers", "missing", "separator", "decimal"),
     *("thousands", "skip", "header", "encoding", "day_first", "min_count", "drop_rules"),
@@ -38,8 +41,6 @@ def _reading(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _select(args: argparse.Namespace) -> None:
-    from gensweep.study.selection import select
-
     sys.path.append(str(Path.cwd()))  # For a model of the user's own. A console script does not look there.
     options = {
         name: getattr(args, name)
@@ -49,8 +50,6 @@ def _select(args: argparse.Namespace) -> None:
 
 
 def _compare(args: argparse.Namespace) -> None:
-    from gensweep.study.comparison import compare
-
     result = compare(
         args.real, args.fake, seed=args.seed, both=args.both, holdout=args.holdout, target=args.target, **_reading(args)
     )

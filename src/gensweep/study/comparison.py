@@ -42,7 +42,7 @@ class Copying(Matches):
     @classmethod
     def of(
         cls, real: np.ndarray, fake: np.ndarray, nominal: Sequence[bool], holdout: np.ndarray | None = None
-    ) -> "Copying":
+    ) -> Copying:
         """Look for `real` rows among the `fake` ones."""
         rng, tables = np.random.default_rng(0), [rows for rows in (real, fake, holdout) if rows is not None]
         exact = exact_matches(*map(row_keys, tables))

@@ -1,7 +1,5 @@
 """The candidates that `select` starts with, as conf/entrants.yaml or a user's own file lists them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path

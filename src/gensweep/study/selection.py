@@ -20,6 +20,16 @@ from gensweep.study.comparison import Comparison, compare_rows
 from gensweep.study.utility import MOST_ROWS as TARGET_ROWS
 from gensweep.study.utility import place_of, utility
 from gensweep.trained import Trained, load
+lazy from gensweep.report.page import write_report
+lazy from gensweep.report.profile import profile
+lazy from gensweep.runs import console
+lazy from gensweep.runs.machine import cores
+lazy from gensweep.runs.pool import Local
+lazy from gensweep.runs.prepared import PreparedData
+lazy from gensweep.runs.signals import Stopped
+lazy from gensweep.study import verdict
+lazy from gensweep.study.entrants import read_entrants
+lazy from gensweep.study.race import Race, pick_of, tied
 
 CLOSING_SECONDS = 15
 """Kept back for start-up, the verdict and the report."""
@@ -100,18 +110,6 @@ def select(
     assert schema
     if target is not None:
         place_of(target, schema)
-
-    # Imported late: they bring in Lightning, and a file that is refused should not have to wait for it.
-    from gensweep.report.page import write_report
-    from gensweep.report.profile import profile
-    from gensweep.runs import console
-    from gensweep.runs.machine import cores
-    from gensweep.runs.pool import Local
-    from gensweep.runs.prepared import PreparedData
-    from gensweep.runs.signals import Stopped
-    from gensweep.study import verdict
-    from gensweep.study.entrants import read_entrants
-    from gensweep.study.race import Race, pick_of, tied
 
     config_dir = None if config_dir is None else Path(config_dir).resolve()
     require(not config_dir or config_dir.is_dir(), f"There is no folder {config_dir}.")

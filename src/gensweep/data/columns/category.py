@@ -1,7 +1,5 @@
 """Labels, from two to many thousands."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Collection, Sequence

@@ -1,7 +1,5 @@
 """Hours, minutes and seconds as text, for times of day and for durations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Lengths of time: timedeltas, 37:12:05, 2 days 03:00:00 and PT1H30M."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """IDs, names and free text. Only their form is kept, and samples get fresh placeholders."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

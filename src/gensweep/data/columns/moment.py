@@ -1,7 +1,5 @@
 """Dates, timestamps and times of day, with or without zones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, ClassVar, Self

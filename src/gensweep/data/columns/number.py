@@ -1,7 +1,5 @@
 """Numbers, plain or with a unit: 12.5, $1,281.02, 43.7%, (12,50 €), 80 kg."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,6 +4,8 @@ import warnings
 
 import torch
 from torch import Tensor
+lazy from sklearn.exceptions import ConvergenceWarning
+lazy from sklearn.mixture import GaussianMixture
 
 from gensweep.errors import positive, whole
 from gensweep.models.base import Members, Model
@@ -32,9 +34,6 @@ class GMM(Model):
         self.sampler = Mixture(len(members), members.dim, components)
 
     def step(self, real: Tensor) -> dict[str, Tensor]:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.mixture import GaussianMixture
-
         for member, (rows, seed) in enumerate(zip(real.mT.double().cpu().numpy(), self.members.seeds, strict=True)):
             mixture = GaussianMixture(
                 self.components,

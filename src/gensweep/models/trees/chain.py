@@ -5,8 +5,6 @@ output. There is one forest for each depth. Where a column often equals an earli
 the first questions are whether it does.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -7,8 +7,6 @@ There is one network for each fold of the rows, which learns from the other fold
 on rows that are new to it, and samples come from the networks' average.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from itertools import pairwise

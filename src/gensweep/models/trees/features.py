@@ -4,8 +4,6 @@ Trees cut along one column at a time, so they are slow to see that a value lies 
 two. A guess makes that one cut: is the question's threshold above it?
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

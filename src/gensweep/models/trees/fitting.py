@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy import lightgbm
 
 from gensweep.data.axes import Axis
 from gensweep.data.rules import Rule
@@ -105,8 +106,6 @@ def _boost(
     boosting: Boosting,
     seed: int,
 ) -> Forest:
-    import lightgbm
-
     learning = ~stopping
     if stopping.sum() < 5 or learning.sum() < 20 or yes[learning].min() == yes[learning].max():
         return EMPTY

@@ -1,7 +1,5 @@
 """Boosted trees as one plain array, which is stored as it is and evaluated without the library that grew them."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property

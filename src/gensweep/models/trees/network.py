@@ -46,7 +46,7 @@ class TreeChain(Sampler):
         self.register_buffer("networks", torch.zeros(1, sum(link["network"] for link in links)))
 
     @classmethod
-    def of(cls, chain: Chain) -> "TreeChain":
+    def of(cls, chain: Chain) -> TreeChain:
         """The inverse of `chain`."""
         links = [
             {

@@ -4,8 +4,6 @@ A value that many rows share, a level and a missing value each have a cell of th
 few rows, inside which samples are uniform, so that none of them is stored.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
