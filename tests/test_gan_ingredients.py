@@ -14,7 +14,8 @@ import gensweep
 from gensweep import store
 from gensweep.errors import InputError
 from gensweep.kernels import door
-from gensweep.samplers.discriminator import fourier_features, packed
+from gensweep.samplers.discriminator import packed
+from gensweep.samplers.fourier import fourier_features
 from gensweep.samplers.noise import MEAN_RATE, SHEAR_RATE, WIDTH_RATE, LearnedMixture
 from gensweep.stack.streams import Streams
 
@@ -58,6 +59,17 @@ def test_a_damped_wave_is_the_mean_of_the_wave_under_noise(octaves, sd, x):
     expected = [x, *np.sin(angles).mean(axis=1), *np.cos(angles).mean(axis=1)]
     found = fourier_features(torch.full((1, 1, 1), x), octaves, torch.full((1, 1, 1), sd))
     assert found.flatten().tolist() == pytest.approx(expected, abs=2e-3)
+
+
+@given(octaves=st.integers(1, 7), damped=st.booleans())
+def test_fourier_features_are_numpys_waves_and_have_their_derivatives(octaves, damped):
+    x = Streams([0, 1], "x").normal(3, 200)
+    angles = np.concatenate([x.double().numpy() * 2 ** (k + 1) for k in range(octaves)], axis=1)
+    expected = np.concatenate([x, np.sin(angles), np.cos(angles)], axis=1)
+    np.testing.assert_allclose(fourier_features(x, octaves, None), expected, atol=1e-4)
+
+    few, noise = x[..., :2].double().requires_grad_(), torch.tensor([[[0.1, 0.02]]]).double() if damped else None
+    assert torch.autograd.gradcheck(lambda x: fourier_features(x, octaves, noise), few, fast_mode=True)
 
 
 @given(batch=st.integers(1, 20), pack=st.integers(2, 5))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,36 +9,13 @@ from torch import Tensor
 from gensweep.errors import require, whole
 from gensweep.samplers.base import Stored
 from gensweep.samplers.context import one_hot, with_context
+from gensweep.samplers.fourier import fourier_features
 from gensweep.stack import modules
 from gensweep.stack.streams import Streams
 from gensweep.targets import Config, locate, names
 
 MOST_OCTAVES = 16
 """Finer waves would be lost in float32's rounding."""
-
-
-def fourier_features(x: Tensor, octaves: int, noise: Tensor | None) -> Tensor:
-    """x, then the sines and the cosines of 2x, 4x, ... (Tancik et al. 2020). A perceptron is slow to learn detail.
-
-    A wave of frequency f is damped by exp(-f² σ² / 2) in a row with instance noise of sd σ. That is all of it that
-    survives the noise on average, so the discriminator looks no closer than the noise lets it see.
-
-    Args:
-        x: (members, dim, batch)
-        noise: σ, (members, 1, batch)
-    """
-    frequencies, phases = _waves(octaves, x.dtype, x.device)
-    waves = phases.addcmul(x.unsqueeze(1), frequencies).sin()
-    if noise is not None:
-        waves = waves * (noise.unsqueeze(1) * frequencies).square_().mul_(-0.5).clamp_(min=-30).exp_()
-    return torch.cat([x, waves.flatten(1, 2)], dim=1)
-
-
-@cache
-def _waves(octaves: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """A cosine is a sine that is a quarter of a turn ahead."""
-    waves = [(2 ** (octave + 1), phase) for phase in (0, math.pi / 2) for octave in range(octaves)]
-    return torch.tensor(waves, dtype=dtype, device=device).T[..., None, None]
 
 
 def packed(x: Tensor, pack: int) -> Tensor:

@@ -48,7 +48,7 @@ class LearnedMixture(nn.Module):
         def own(parameter: Tensor) -> Tensor:
             return parameter.gather(2, k.expand(-1, parameter.shape[1], -1))
 
-        z = (WIDTH_RATE * own(self.log_widths)).exp() * noise
+        z = own((WIDTH_RATE * self.log_widths).exp()) * noise
         if self.shears is not None:
             z = z.index_add(1, self.below[0], own(self.shears) * z.index_select(1, self.below[1]), alpha=SHEAR_RATE)
         return z.add(own(self.means), alpha=MEAN_RATE)
