@@ -55,10 +55,10 @@ def steady_rate(overrides, members, folder):
     from gensweep.runs.timing import timed_steps
     from gensweep.store import Sweep
 
-    common = [*overrides, "workers=1", "steps=100000"]
+    common = [*overrides, "workers=1", "trainer.accelerator=cpu", "steps=100000"]
     jobs = compose_jobs([[*common, f"lr.level={1e-5 * (k + 1)}"] for k in range(members)])
     plan = Plan(jobs, Sweep(folder / "sweep"), Local())
-    _, step = timed_steps(plan.stacks[0], plan.datasets, plan.resources.gpu_of(0), 1, SECONDS)
+    _, step = timed_steps(plan.stacks[0], plan.datasets, None, 1, SECONDS)
     return len(plan.stacks[0].runs) / step, plan
 
 
@@ -72,7 +72,7 @@ def ours(model, size, members, recipe, dataset, root, folder):
     from gensweep.stack.mlp import MLP
 
     start_up = time.perf_counter() - start
-    overrides = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}", "trainer.accelerator=cpu"]
+    overrides = [f"model={model}", f"size={size}", f"recipe={recipe}", f"dataset={dataset}"]
     limit = matrix_rate()  # Before and after: a shared core's speed drifts.
     rate, plan = steady_rate(overrides + [f"dataset.root={root}"] * ("mnist" in dataset), members, folder)
     widths = [m.widths for m in model_for([], plan.runs[0]).modules() if isinstance(m, MLP)]

@@ -17,22 +17,13 @@ settings.load_profile("quick")
 torch.set_num_threads(1)  # On tensors this small, threads only wait for each other.
 
 
-def pytest_addoption(parser):
-    parser.addoption("--gpu", action="store_true", help="run only the tests that need a CUDA GPU")
-
-
-def pytest_collection_modifyitems(config, items):
-    items[:] = [item for item in items if bool(item.get_closest_marker("gpu")) == config.getoption("gpu")]
-
-
 def pytest_configure(config):
     """Before collection, which imports libraries that read these once."""
     cache = tempfile.TemporaryDirectory()
     config.add_cleanup(cache.cleanup)
     os.environ.update(XDG_CACHE_HOME=cache.name, HF_HOME=f"{cache.name}/hub", HF_HUB_OFFLINE="1")
     os.environ.pop("HF_HUB_CACHE", None)
-    if not config.getoption("gpu"):
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def test_a_full_component_has_the_covariance_of_its_triangular_factor():
 def test_narrowness_is_a_kl_from_the_spacing_and_later_from_unit_width(progress, width):
     widths = [0.01, 0.3, 1.0, 2.0]
     expected = kl_divergence(Normal(0, torch.tensor(widths)), Normal(0, width)).mean() / 4
-    torch.testing.assert_close(mixture([0.0] * 4, widths).narrowness(lambda: progress)[0], expected)
+    torch.testing.assert_close(mixture([0.0] * 4, widths).narrowness(progress)[0], expected)
 
 
 @given(octaves=st.integers(1, 6), sd=st.floats(0.01, 1), x=st.floats(-3, 3))

@@ -32,7 +32,7 @@ class Rows:
 
     def take(self, places: Tensor, noise: Streams) -> Tensor:
         """The rows at `places` (..., batch), as (..., dim, batch)."""
-        flat = places.flatten().to(self.low.device, non_blocking=True)
+        flat = places.flatten().to(self.low.device)
         rows = self.low.index_select(0, flat)
         if self.width is not None:
             rows = self.link(rows.addcmul_(self.width.index_select(0, flat), noise.uniform(*rows.shape)[0]))
@@ -52,7 +52,7 @@ def _for_members(drawn: dict[tuple[Rows, int], Tensor], members: Sequence[tuple[
 def batches(members: Sequence[tuple[Rows, int]], size: int, block: int, steps: int) -> Iterator[Tensor]:
     """One block's batches (members, dim, size), drawn with replacement. A member is its rows and its seed."""
     like = members[0][0].low
-    noise = {member: Streams([member[1]], "cells", block, like, on_device=True) for member in dict.fromkeys(members)}
+    noise = {member: Streams([member[1]], "cells", block, like) for member in dict.fromkeys(members)}
     order = {member: np.random.default_rng([member[1], block]) for member in noise}
     ahead = max(1, GATHERED // (size * like.shape[1]))
     for first in range(0, steps, ahead):

@@ -16,7 +16,6 @@ from gensweep.errors import none_left, one_of, positive, require, within
 from gensweep.samplers.base import Sampler
 from gensweep.stack.optimizers import Optimizer, stacked
 from gensweep.stack.streams import Streams
-from gensweep.stack.tape import branch, per_step, unrepeatable
 
 MakeOptimizer = Callable[..., torch.optim.Optimizer]
 """A `torch.optim` class, or a partial of one."""
@@ -163,21 +162,8 @@ class Model(LightningModule):
     # What a family calls.
 
     @property
-    def steps_done(self) -> int:
-        unrepeatable("reads steps_done or progress outside per_step")
-        return self._steps_done
-
-    @steps_done.setter
-    def steps_done(self, steps: int) -> None:
-        self._steps_done = steps
-
-    @property
     def progress(self) -> float:
         return self.steps_done / self.members.steps
-
-    def every(self, steps: int) -> bool:
-        """True on the last of each so many steps."""
-        return branch(lambda: (self.steps_done + 1) % steps == 0)
 
     def minimise(self, player: str, loss: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         """One step of the optimizer of that name on `loss(*inputs)`, which is returned."""
@@ -188,11 +174,11 @@ class Model(LightningModule):
             with self._training_only(optimizer):
                 losses = loss(*inputs)
             gradient = optimizer.gradient(losses)
-        optimizer.step(gradient, lambda: self.schedule(self.progress))
+        optimizer.step(gradient, self.schedule(self.progress))
         if self.ema_rate and optimizer is self._first:
             if self.ema is None:
                 self.ema = optimizer.weights.clone()
-            self.ema.lerp_(optimizer.weights, per_step(lambda: max(self.ema_rate, 1 / optimizer.updates)))
+            self.ema.lerp_(optimizer.weights, max(self.ema_rate, 1 / optimizer.updates))
         return losses
 
     @contextmanager
@@ -207,7 +193,7 @@ class Model(LightningModule):
                 parameter.requires_grad = True
 
     def streams(self, purpose: str, counter: int = 0) -> Streams:
-        return Streams(self.members.seeds, purpose, counter, like=next(self.parameters()), on_device=True)
+        return Streams(self.members.seeds, purpose, counter, like=next(self.parameters()))
 
     # What Lightning and the engine call.
 
@@ -240,18 +226,14 @@ class Model(LightningModule):
         """A block as Lightning's batches of one step each, for a user's callbacks and loggers."""
         return (Block(block.number, [real]) for real in block.batches)
 
-    def take_step(self, batch: Tensor) -> dict[str, Tensor]:
-        """On a GPU, `gensweep.runs.graphs` stands in for it."""
-        return {name: loss.detach() for name, loss in self.step(*self.split(batch)).items()}
-
     def training_step(self, block: Block) -> dict[str, Any]:
         if block.number != self._block:
             self.random, self._block = self.streams("training", block.number), block.number
         history: dict[str, list[Tensor]] = {}
         for real in block.batches:
-            for name, loss in self.take_step(real).items():
-                history.setdefault(name, []).append(loss)
-            vars(self)["_steps_done"] += 1  # A module's own `__setattr__` is slow.
+            for name, loss in self.step(*self.split(real)).items():
+                history.setdefault(name, []).append(loss.detach())
+            vars(self)["steps_done"] += 1  # A module's own `__setattr__` is slow.
         return {"losses": {name: torch.stack(losses, dim=1).mean(dim=1) for name, losses in history.items()}}
 
     def account(self, outputs: Any) -> Mapping[str, Tensor]:

@@ -14,7 +14,7 @@ from gensweep.samplers.clusters import AUTO
 from gensweep.samplers.discriminator import Discriminator, can_be_conditional
 from gensweep.samplers.generator import Generator
 from gensweep.stack.optimizers import Optimizer, stacked
-from gensweep.stack.tape import per_step, shared
+from gensweep.stack.streams import shared
 from gensweep.targets import Config, signature_of
 
 
@@ -46,8 +46,8 @@ class GAN(Model):
     def step(self, real: Tensor, context: Tensor | None = None) -> dict[str, Tensor]:
         if self.generator.clusters:
             context = self.discriminator.cluster_of(real)
-            self.generator.shares.lerp_(context.mean(dim=-1), per_step(lambda: 1 / (self.steps_done + 1)))
-        generators_turn = self.every(self.critic_steps)
+            self.generator.shares.lerp_(context.mean(dim=-1), 1 / (self.steps_done + 1))
+        generators_turn = (self.steps_done + 1) % self.critic_steps == 0
         with torch.set_grad_enabled(generators_turn):
             fake = self.generator.draw(self.random, real.shape[-1], context)
             real, fake = self.as_seen(real, context), self.as_seen(fake, context)
@@ -60,8 +60,7 @@ class GAN(Model):
 
     def as_seen(self, rows: Tensor, context: Tensor | None) -> Tensor:
         """What the discriminator reads: the rows with instance noise, their Fourier features and classes, in packs."""
-        progress = per_step(lambda: self.progress)
-        noisy, sd = self.regularisers.with_instance_noise(shared(rows), progress, self.log_last_noise, self.random)
+        noisy, sd = self.regularisers.with_instance_noise(shared(rows), self.progress, self.log_last_noise, self.random)
         return self.discriminator.inputs(noisy, sd, context).expand(len(rows), -1, -1)
 
     def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
@@ -78,7 +77,7 @@ class GAN(Model):
 
     def generator_penalty(self) -> Tensor | float:
         mixture = self.generator.mixture
-        return self.entropy_bonus * mixture.narrowness(lambda: self.progress) if mixture else 0.0
+        return self.entropy_bonus * mixture.narrowness(self.progress) if mixture else 0.0
 
     def __init__(
         self,

@@ -11,8 +11,7 @@ from torch import Tensor
 from gensweep.errors import within
 from gensweep.models.base import Members
 from gensweep.samplers.discriminator import Discriminator
-from gensweep.stack.streams import Streams
-from gensweep.stack.tape import shared
+from gensweep.stack.streams import Streams, shared
 
 NUDGE = 1e-3
 """The step of the finite difference."""
@@ -69,7 +68,7 @@ class Regularisers:
         return floors.clip(FADES_TO, 1).tolist()
 
     def with_instance_noise(
-        self, x: Tensor, progress: Any, log_last: Tensor, random: Streams
+        self, x: Tensor, progress: float, log_last: Tensor, random: Streams
     ) -> tuple[Tensor, Tensor | None]:
         """The rows, and each one's sd of noise. Early noise lets the generator see distant modes.
 
@@ -77,7 +76,6 @@ class Regularisers:
         the wrong weights.
 
         Args:
-            progress: A float, or a tensor of one.
             log_last: The log of `last_noise`, (members, 1, 1), or (1, 1, 1) if all have the same.
         """
         if not self.instance_noise:

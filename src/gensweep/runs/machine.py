@@ -1,7 +1,6 @@
 """What this machine has to offer: cores, memory and GPUs."""
 
 import ctypes
-import gc
 import platform
 import warnings
 from collections.abc import Iterator
@@ -61,21 +60,10 @@ def gpus(accelerator: str) -> tuple[int, str | None]:
     return found, problem
 
 
-@cache
-def _stream(gpu: int) -> torch.cuda.Stream:
-    return torch.cuda.Stream(gpu)
-
-
 @contextmanager
-def training_on(gpu: int | None) -> Iterator[None]:
-    """None is the CPU."""
-    if gpu is None:  # Even then, Lightning would start CUDA on every GPU, to save its random state.
-        with mock.patch.object(torch.cuda, "is_available", lambda: False):
-            yield
-        return
-    gc.collect()  # A Trainer and its model refer to each other, so the last stack's memory may still be held.
-    torch.cuda.empty_cache()
-    with torch.cuda.device(gpu), torch.cuda.stream(_stream(gpu)):  # A graph cannot be captured on the default one.
+def without_cuda() -> Iterator[None]:
+    """Even for a fit on the CPU, Lightning would start CUDA on every GPU, to save its random state."""
+    with mock.patch.object(torch.cuda, "is_available", lambda: False):
         yield
 
 

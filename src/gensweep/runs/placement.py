@@ -4,11 +4,14 @@ A small model is often quicker on the cores, which have the kernels, than on a G
 of many shapes may be slower for all of them, while the cores stand idle.
 """
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from gensweep.runs.plan import GPU_START_SECONDS, Cost, Resources, Shape, Stack, partition
+import torch
+
+from gensweep.runs.plan import GPU_START_SECONDS, Resources, Shape, Stack, partition
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run
 from gensweep.runs.timing import measure
@@ -18,8 +21,8 @@ GAIN = 0.8
 WORTH_TIMING = 0.02
 """The least share of the cores' work that a shape must have."""
 
-Costs = Mapping[str, Sequence[tuple[Shape, Cost]]]
-"""By a shape's key, those of its stacks."""
+Costs = Mapping[str, Sequence[tuple[Shape, float]]]
+"""By a shape's key, the shape and the seconds of each of its stacks."""
 
 
 def _by_shape(stacks: Iterable[Stack]) -> dict[str, list[Stack]]:
@@ -29,8 +32,8 @@ def _by_shape(stacks: Iterable[Stack]) -> dict[str, list[Stack]]:
     return groups
 
 
-def _work(costs: Iterable[tuple[Shape, Cost]]) -> float:
-    return sum(sum(cost) for _, cost in costs)
+def _work(costs: Iterable[tuple[Shape, float]]) -> float:
+    return sum(seconds for _, seconds in costs)
 
 
 def _worth_moving(on_cores: Costs, on_gpus: Costs, resources: Resources) -> list[str]:
@@ -53,19 +56,17 @@ def placed(
         return found
     moved = {key: replace(shape, moved=True) for key, shape in shapes.items()}
     here, there = (_by_shape(partition(runs, own, resources)) for own in (shapes, moved))
-    on_cores = {key: [(stack.shape, stack.cost(False)) for stack in own] for key, own in here.items()}
+    on_cores = {key: [(stack.shape, stack.seconds) for stack in own] for key, own in here.items()}
     if resources.makespan(pair for own in on_cores.values() for pair in own) < 2 * GPU_START_SECONDS:
         return found
-    least, threads = (
-        WORTH_TIMING * sum(map(_work, on_cores.values())),
-        resources.workers // sum(map(len, here.values())),
-    )
+    least = WORTH_TIMING * sum(map(_work, on_cores.values()))
+    threads = max(1, resources.workers // sum(map(len, here.values())))
     # What is fitted in one go stays on the cores.
     timed = [key for key, own in here.items() if own[0].runs[0].batch_size and _work(on_cores[key]) > least]
     on_gpus = {}
     for key in timed:
         try:
-            timing = measure(here[key][0], datasets, None, max(1, threads))
+            timing = measure(here[key][0], datasets, None, threads)
             on_cores[key] = [(stack.shape, timing.of(stack)) for stack in here[key]]
             timing = measure(there[key][0], datasets, 0)
             on_gpus[key] = [(stack.shape, timing.of(stack)) for stack in there[key]]
@@ -73,6 +74,9 @@ def placed(
             cause = str(error).strip().partition("\n")[0]
             note = f"{here[key][0].runs[0].title} trains on the CPU, because it could not be timed on the GPU: {cause}"
             found[key] = replace(shapes[key], notes=(*shapes[key].notes, note))
+        finally:
+            gc.collect()  # A Trainer and its model refer to each other, and would hold the memory that a worker needs.
+            torch.cuda.empty_cache()
     for key in _worth_moving(on_cores, on_gpus, resources):
         note = f"{here[key][0].runs[0].title} trains on the GPU, where a short timing finds it quicker."
         found[key] = replace(moved[key], notes=(*shapes[key].notes, note))

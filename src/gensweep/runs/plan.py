@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -18,8 +18,8 @@ from gensweep.models.base import MOST_ROWS_AT_ONCE, Members, Model
 from gensweep.runs.machine import gpus, memory
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Machine, Run, digest
-from gensweep.stack import modules
 from gensweep.stack.mlp import MLP
+from gensweep.stack.modules import Cost
 from gensweep.stack.network import Stacking
 from gensweep.stack.streams import Streams
 from gensweep.targets import instantiate, locate
@@ -28,10 +28,8 @@ FILES_BYTES = 40_000
 """A run's folder without its weights."""
 PICTURE_BYTES = 10_000
 PROCESS_BYTES = 500_000_000
-WORKERS_A_GPU = 4
-"""Runs are scored on the CPU. Meanwhile, another worker keeps the GPU busy."""
-GPU_CORES, GPU_START_SECONDS = 100, 8
-"""Roughly: the cores that a GPU's arithmetic is worth, and how long a worker takes to start CUDA."""
+GPU_START_SECONDS = 10
+"""Allowed for a worker to start CUDA."""
 
 
 def model_for(runs: Sequence[Run], like: Run, data: Sequence[PreparedData] = ()) -> Model:
@@ -47,20 +45,12 @@ def model_for(runs: Sequence[Run], like: Run, data: Sequence[PreparedData] = ())
     return model.double() if like.machine.precision == "64-true" else model
 
 
-class Cost(NamedTuple):
-    """A stack's seconds: for its steps, on whichever device, and for the rest, on a core."""
-
-    steps: float
-    rest: float
-
-
 @dataclass(frozen=True)
 class Shape:
     """What one member of a stack takes, and how it trains. The times are rough, and only size and order the stacks.
 
     Attributes:
         products: Multiplications on one row's way through the networks.
-        python_seconds, launch_seconds: What a step takes whatever its members, on a CPU and on a GPU.
         block: The steps that share their random streams.
         alone, one_seed: As in `Stacking`.
         by_epochs: Lightning is shown every step, in epochs, because a user's code expects that.
@@ -72,7 +62,6 @@ class Shape:
     products: int = 0
     memory: int = 0
     python_seconds: float = 0
-    launch_seconds: float = 0
     member_seconds: float = 0
     block: int = 1
     bounds: tuple[float, float] = (-math.inf, math.inf)
@@ -93,20 +82,18 @@ class Shape:
         how = f"{run.title} trains one run to a worker: {reasons}." if alone else f"In {run.title}, {reasons}."
 
         networks = [module for module in model.modules() if isinstance(module, MLP)]
-        costs = [part.cost for part in parts if isinstance(getattr(part, "cost", None), modules.Cost)]
+        costs = [part.cost for part in parts if isinstance(getattr(part, "cost", None), Cost)]
         units = sum(sum(network.widths) * network.weights.shape[1] for network in networks) + 8 * run.dim
         units += sum(cost.units for cost in costs)
         parameters, batch = model.parameters_per_member, run.batch_size or MOST_ROWS_AT_ONCE
         products = max(parameters, sum(cost.products for cost in costs))
-        calls = 1 + len(networks) + sum(cost.layers for cost in costs) if run.batch_size else 0
-        one_kernel = run.machine.kernels and door.has_one_kernel(model)
+        calls = 0 if run.machine.kernels and door.has_one_kernel(model) else len(networks)
         return cls(
             parameters=parameters,
             products=products,
             memory=(8 if run.machine.precision == "64-true" else 4) * (10 * parameters + 6 * units * batch)
             + 40 * run.scoring.samples_for(run.scoring.rows) * run.dim,
-            python_seconds=1e-4 * (1 if one_kernel else calls),
-            launch_seconds=2e-4 * calls,
+            python_seconds=1e-4 * (1 + calls + sum(cost.layers for cost in costs)) if run.batch_size else 0,
             member_seconds=batch * (6e-11 * products + 5e-10 * units),
             # The block's length names the random streams, so it may depend on nothing but the run's own settings.
             block=max(1, min(model.longest_block, 2 * 10**9 // (products * batch))),
@@ -117,11 +104,8 @@ class Shape:
             notes=(*model.caveats(), *[how] * bool(reasons)),
         )
 
-    def step_seconds(self, on_gpu: bool) -> tuple[float, float]:
-        """For a stack, and more for each of its members."""
-        if on_gpu and self.launch_seconds:
-            return self.launch_seconds, self.member_seconds / GPU_CORES
-        return self.python_seconds, self.member_seconds
+    def seconds(self, members: int, steps: int) -> float:
+        return 0.05 + steps * (self.python_seconds + members * self.member_seconds) + 0.03 * members
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,14 +131,9 @@ class Stack:
     def name(self) -> str:
         return digest([run.name for run in self.runs])
 
-    def cost(self, on_gpu: bool) -> Cost:
-        (fixed, each), members = self.shape.step_seconds(on_gpu), len(self.runs)
-        return Cost(self.runs[0].steps * (fixed + members * each), 0.05 + 0.03 * members)
-
     @property
     def seconds(self) -> float:
-        """On a core."""
-        return sum(self.cost(on_gpu=False))
+        return self.shape.seconds(len(self.runs), self.runs[0].steps)
 
     @property
     def memory(self) -> int:
@@ -194,7 +173,7 @@ class Resources:
         if not count:
             return on_cpu
         total = sum(torch.cuda.get_device_properties(k).total_memory for k in range(count))
-        on_gpus = cls(min(WORKERS_A_GPU * count, cores), allowed(total), count)
+        on_gpus = cls(min(count, cores), allowed(total), count)
         return replace(on_cpu, alternative=on_gpus) if machine.accelerator == "auto" else on_gpus
 
     def of(self, shape: Shape) -> Resources:
@@ -204,22 +183,16 @@ class Resources:
     def gpu_of(self, worker: int) -> int | None:
         return worker % self.gpus if self.gpus else None
 
-    def makespan(self, costs: Iterable[tuple[Shape, Cost]]) -> float:
-        """The time until the last of these stacks ends."""
-        own, moved = list[Cost](), list[Cost]()
-        for shape, cost in costs:
-            (moved if shape.moved else own).append(cost)
-        if self.alternative and moved:
-            lent = min(self.alternative.workers, len(moved))
-            there = GPU_START_SECONDS + self.alternative._makespan(moved)
-            # Each stack on a GPU also holds a core.
-            return max(there, self._makespan(own), (lent * there + sum(map(sum, own))) / self.workers)
-        return self._makespan(own)
-
-    def _makespan(self, costs: Sequence[Cost]) -> float:
-        """Workers take turns at a GPU."""
-        busy = sum(cost.steps for cost in costs) / self.gpus if self.gpus and self.one_machine else 0
-        return max(busy, makespan(map(sum, costs), self.workers))
+    def makespan(self, stacks: Iterable[tuple[Shape, float]]) -> float:
+        """The time until the last stack ends, from each one's shape and seconds."""
+        own, moved = list[float](), list[float]()
+        for shape, seconds in stacks:
+            (moved if shape.moved else own).append(seconds)
+        here = makespan(own, self.workers)
+        if not (self.alternative and moved):
+            return here
+        there = GPU_START_SECONDS + makespan(moved, self.alternative.workers)
+        return max(here, there, (sum(own) + sum(moved)) / self.workers)  # A stack on a GPU also holds a core.
 
 
 def makespan(seconds: Iterable[float], workers: int) -> float:
@@ -234,8 +207,8 @@ def _most_members(run: Run, shape: Shape, resources: Resources) -> int:
     if shape.alone:
         return 1
     # Once Python's share of a step is small, more members would only push each other out of the cache.
-    fixed, each = shape.step_seconds(bool(resources.gpus))
-    wanted = run.machine.most_members or min(512 if resources.gpus else 64, 30 * fixed / each)
+    worthwhile = min(64, 30 * shape.python_seconds / shape.member_seconds)
+    wanted = run.machine.most_members or (512 if resources.gpus and run.batch_size else worthwhile)
     return max(1, int(min(wanted, resources.memory / resources.workers / shape.memory)))
 
 
@@ -255,21 +228,19 @@ def partition(runs: Iterable[Run], shapes: Mapping[str, Shape], resources: Resou
         ends = [len(group) * k // n for k in range(n + 1)]
         return [Stack(tuple(group[ends[k] : ends[k + 1]]), shape_of[key]) for k in range(n)]
 
-    def cost(stack: Stack) -> Cost:
-        return stack.cost(bool(resources.of(stack.shape).gpus))
-
     stacks = {key: cut(key) for key in groups}
     best: tuple[float, list[Stack]] = math.inf, []
     for _ in range(2 * resources.workers):
         candidate = [stack for key in stacks for stack in stacks[key]]
-        if (seconds := resources.makespan((stack.shape, cost(stack)) for stack in candidate)) < 0.97 * best[0]:
+        if (seconds := makespan((stack.seconds for stack in candidate), resources.workers)) < 0.97 * best[0]:
             best = seconds, candidate
-        if not (divisible := [key for key in groups if pieces[key] < len(groups[key])]):
+        most = {key: own[key].workers if shape_of[key].moved else math.inf for key in groups}
+        if not (divisible := [key for key in groups if pieces[key] < min(len(groups[key]), most[key])]):
             break
-        longest = max(divisible, key=lambda key: sum(cost(stacks[key][-1])))
+        longest = max(divisible, key=lambda key: stacks[key][-1].seconds)
         pieces[longest] += 1
         stacks[longest] = cut(longest)
-    return sorted(best[1], key=lambda stack: -sum(cost(stack)))
+    return sorted(best[1], key=lambda stack: -stack.seconds)
 
 
 def refuse_what_cannot_fit(stacks: Sequence[Stack], resources: Resources, folder: Path) -> None:

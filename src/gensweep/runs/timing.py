@@ -19,7 +19,7 @@ from gensweep.runs.curves import BEST_CHECKS
 from gensweep.runs.loaders import VALIDATION_ROWS
 from gensweep.runs.machine import arithmetic
 from gensweep.runs.members import Snapshot
-from gensweep.runs.plan import Cost, Resources, Stack
+from gensweep.runs.plan import Resources, Stack
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.settings import Run
 from gensweep.runs.signals import StopFlag, Stopped
@@ -31,8 +31,6 @@ PROBED_ROWS = 2000
 """For a model that is fitted in one go."""
 CYCLE = 3
 """Steps that are timed together at the least, so that a default GAN's generator has its turn."""
-CAPTURE_STEPS = 12
-"""Those in which a GPU loads its kernels and captures its graphs."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,11 @@ class Timing:
     rest: float
     on_gpu: bool = False
 
-    def of(self, stack: Stack) -> Cost:
-        """For another stack of that shape. On a GPU, one with fewer members may be no quicker."""
+    def of(self, stack: Stack) -> float:
+        """The seconds for another stack of that shape. On a GPU, one with fewer members may be no quicker."""
         share = len(stack.runs) / self.members
         step = self.step * (max(1, share) if self.on_gpu else share)
-        return Cost(stack.runs[0].steps * step, STACK_SECONDS + len(stack.runs) * self.rest)
+        return STACK_SECONDS + stack.runs[0].steps * step + len(stack.runs) * self.rest
 
 
 class _Timed(Exception):
@@ -78,7 +76,7 @@ class _Stopwatch(Callback):
         if trainer.should_stop or slow or (self._warm and now - start > self.seconds):
             self.model.keep_best = self.keep_best
             raise _Timed(self.model, (now - start) / (done - before))
-        if not self._warm and done >= CAPTURE_STEPS * self.on_gpu:
+        if not self._warm:  # The first steps allocate, and a GPU loads its kernels.
             self._start, self._warm = (now, done), True
 
 
@@ -92,9 +90,9 @@ def timed_steps(
 ) -> tuple[Model, float]:
     """The model after about that many seconds, and the seconds for each of its steps."""
     shape, stop = stack.shape, StopFlag()
-    if gpu is None:
+    if not shape.by_epochs:
         affordable = int(seconds / 2 / (shape.python_seconds + len(stack.runs) * shape.member_seconds))
-        shape = replace(shape, block=shape.block if shape.by_epochs else max(CYCLE, min(shape.block, affordable)))
+        shape = replace(shape, block=max(CYCLE, shape.block if gpu is not None else min(shape.block, affordable)))
     trial = Stack(tuple(map(_quiet, stack.runs)), shape)
     try:
         with tempfile.TemporaryDirectory() as scratch, stop.listening():

@@ -5,7 +5,7 @@ import logging
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -20,9 +20,8 @@ from gensweep.models.base import Model
 from gensweep.runs import checkpoints, notebook
 from gensweep.runs.curves import BestWeights, Curves
 from gensweep.runs.finishing import Finishing, score_again, write_failure
-from gensweep.runs.graphs import Graphs
 from gensweep.runs.loaders import Blocks, Epochs, Validation
-from gensweep.runs.machine import arithmetic, training_on
+from gensweep.runs.machine import arithmetic, without_cuda
 from gensweep.runs.plan import Stack, model_for
 from gensweep.runs.prepared import PreparedData
 from gensweep.runs.signals import StopFlag
@@ -49,26 +48,20 @@ def _quiet() -> Iterator[None]:
 
 
 class Preparation(Callback):
-    """Builds the model, and gives it what waits for its optimizers: kernels or graphs, and `ckpt_path`'s state."""
+    """Builds the model, and gives it what has to wait for its optimizers: the kernels, and the state of `ckpt_path`."""
 
-    def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData], threads: int, gpu: int | None) -> None:
+    def __init__(self, stack: Stack, datasets: Mapping[str, PreparedData], kernels: bool) -> None:
         self.run, self.kernel = stack.runs[0], None
-        self.graphed = self.run.machine.fused and gpu is not None and self.run.batch_size and not stack.by_epochs
         self.model = model_for(stack.runs, self.run, [datasets[run.data] for run in stack.runs])
         if self.run.start:
             self.run.start.load_networks(self.model)
         self.notes: list[str] = []
-        if self.run.machine.kernels and gpu is None and threads <= 2 and door.fuse(self.model):
+        if kernels and door.fuse(self.model):
             self.kernel, refused = door.choose(model_for(stack.runs[:1], self.run))
             if refused:
                 self.notes.append(f"{self.run.title}: no kernel computes this loss, so autograd did.")
 
-    def _without_graphs(self, reason: str) -> None:
-        self.notes.append(f"{self.run.title}: its step {reason}, so it trained without CUDA graphs.")
-
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        if self.graphed:
-            self.model.take_step = Graphs(self.model, self._without_graphs)  # type: ignore[method-assign]
         if self.kernel:
             self.model.gradients = self.kernel(self.model)
         if self.run.start and self.run.continues_optimizers and not self.model.steps_done:
@@ -126,8 +119,9 @@ def fit(
     """Train and score a stack, from its checkpoint if it has one."""
     run = stack.runs[0]
     threads = threads if stack.shape.products >= THREADS_PAY_FROM else 1
-    with arithmetic(threads), _quiet(), training_on(gpu), seeded(Streams([run.seed], "fit").key):
-        preparation = Preparation(stack, datasets, threads, gpu)
+    device = without_cuda() if gpu is None else nullcontext()
+    with arithmetic(threads), _quiet(), device, seeded(Streams([run.seed], "fit").key):
+        preparation = Preparation(stack, datasets, run.machine.kernels and gpu is None and threads <= 2)
         model, module = preparation.model, preparation.model.lightning_module
         curves, best = Curves(model, stack, datasets, sweep), BestWeights(model, stack, datasets)
         saver = checkpoints.Checkpoints(model, stack, sweep, stop, report)

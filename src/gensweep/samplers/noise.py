@@ -1,13 +1,11 @@
 """A generator's noise as a mixture that is learned with it (Gurumurthy, Sarvadevabhatla and Babu 2017)."""
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from gensweep.stack.streams import Streams, initial_streams
-from gensweep.stack.tape import per_step
 
 MEAN_RATE, WIDTH_RATE, SHEAR_RATE = 20, 40, 10
 """Parameters are stored divided by these, so Adam moves them that much faster: a component has the data to cross."""
@@ -53,14 +51,12 @@ class LearnedMixture(nn.Module):
             z = z.index_add(1, self.below[0], own(self.shears) * z.index_select(1, self.below[1]), alpha=SHEAR_RATE)
         return z.add(own(self.means), alpha=MEAN_RATE)
 
-    def narrowness(self, progress: Callable[[], float]) -> Tensor:
+    def narrowness(self, progress: float) -> Tensor:
         """Each member's mean over k of KL(N(0, σₖ²) ‖ N(0, s²)), times 2 / (components × dim).
 
         A component climbs to a peak of the discriminator, and there it gains by shrinking. Left alone, each mode ends
         as a few lumps. With this in the loss, a component is as wide as the discriminator lets it be. s is 1, but at
         first `spacing`: a component that grows while the modes are hidden ends astride two of them.
         """
-        excess = WIDTH_RATE * self.log_widths - per_step(
-            lambda: math.log(self.spacing if progress() < FREE_FROM else 1)
-        )
+        excess = WIDTH_RATE * self.log_widths - math.log(self.spacing if progress < FREE_FROM else 1)
         return self.weight * ((2 * excess).expm1() / 2 - excess).sum(dim=1).mean(dim=-1)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from gensweep.errors import InputError, positive, require, within
 from gensweep.stack.network import Stacking
-from gensweep.stack.tape import per_step
 from gensweep.targets import names
 
 
@@ -64,13 +63,14 @@ class Optimizer(torch.optim.Optimizer):
             [torch.zeros_like(p) if g is None else g for p, g in zip(self.parameters, parts, strict=True)]
         )
 
-    def step(self, gradient: Tensor, rate_factor: Callable[[], float] = lambda: 1.0) -> None:  # type: ignore[override]
+    def step(self, gradient: Tensor, rate_factor: float = 1.0) -> None:  # type: ignore[override]
         """Take one step against a gradient, which may be overwritten."""
         if self.clip or self.norm is None:
             self.norm = gradient.norm(dim=1, keepdim=True)
             if self.clip:
                 gradient *= (self.clip / (self.norm + 1e-6)).clamp_(max=1)
-        per_step(lambda: self._count(rate_factor()))
+        self.updates, self.rate_factor = self.updates + 1, rate_factor
+        self.param_groups[0]["lr"] = self._first_rate * rate_factor  # For Lightning's LearningRateMonitor.
         self.update(gradient)
 
     step.hooked = True  # type: ignore[attr-defined]  # Or torch would wrap it for its profiler, at a tenth of a step.
@@ -78,12 +78,8 @@ class Optimizer(torch.optim.Optimizer):
     def update(self, gradient: Tensor) -> None:
         raise NotImplementedError
 
-    def _count(self, rate_factor: float) -> None:
-        self.updates, self.rate_factor = self.updates + 1, rate_factor
-        self.param_groups[0]["lr"] = self._first_rate * rate_factor  # For Lightning's LearningRateMonitor.
-
-    def _move(self, direction: Tensor, factor: Callable[[], float] = lambda: 1.0) -> None:
-        self.weights.addcmul_(direction, self.rates * per_step(lambda: -self.rate_factor * factor()))
+    def _move(self, direction: Tensor, factor: float = 1.0) -> None:
+        self.weights.addcmul_(direction, self.rates, value=-self.rate_factor * factor)
 
     def buffer(self, name: str) -> Tensor:
         """A part of the optimizer's state, which starts at zero."""
@@ -154,11 +150,9 @@ class Adam(Optimizer):
         first, second = self.betas
         mean = self.buffer("mean").lerp_(gradient, 1 - first)
         square = self.buffer("square").mul_(second).addcmul_(gradient, gradient, value=1 - second)
-        spread = torch.sqrt(square, out=gradient).add_(per_step(lambda: self.eps * self._unbias()))
-        self._move(torch.div(mean, spread, out=spread), lambda: self._unbias() / (1 - first**self.updates))
-
-    def _unbias(self) -> float:
-        return (1 - self.betas[1] ** self.updates) ** 0.5
+        unbias = (1 - second**self.updates) ** 0.5
+        spread = torch.sqrt(square, out=gradient).add_(self.eps * unbias)
+        self._move(torch.div(mean, spread, out=spread), unbias / (1 - first**self.updates))
 
 
 class AdamW(Adam):
@@ -178,7 +172,7 @@ class AdamW(Adam):
         self.weight_decay = weight_decay
 
     def update(self, gradient: Tensor) -> None:
-        self._move(self.weights, lambda: self.weight_decay)
+        self._move(self.weights, self.weight_decay)
         super().update(gradient)
 
 

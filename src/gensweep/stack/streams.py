@@ -7,13 +7,12 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-AHEAD = {"cpu": 2**14, "cuda": 2**17}
+AHEAD = 2**14
 """Numbers drawn for a seed at a time, so that small draws do not cost a Python call for each seed."""
 
 _initial: ContextVar[Streams | None] = ContextVar("initial streams", default=None)
@@ -65,36 +64,30 @@ def initial_streams(members: int) -> Streams:
     return Streams(torch.randint(2**31, (members,)).tolist(), "weights")
 
 
+def shared(x: Tensor) -> Tensor:
+    """If all members see the very same numbers, just one member's: what follows from them is then computed once."""
+    return x[:1] if x.stride(0) == 0 else x
+
+
 class Streams:
     """One stream for each distinct seed, named by its purpose and a counter.
 
     Training opens new streams for each block of steps, so a checkpoint needs no generator state. Members with the
-    same seed share their numbers. They are drawn on the CPU in float32, and so are the same on every device, unless
-    `on_device`: a step must not wait for a copy.
+    same seed share their numbers. They are drawn on the CPU in float32, and so are the same on every device.
 
     >>> together, alone = Streams([1, 2], "noise").normal(4), Streams([2], "noise").normal(4)
     >>> torch.equal(together[1], alone[0])
     True
     """
 
-    def __init__(
-        self, seeds: Sequence[int], purpose: str, counter: int = 0, like: Tensor | None = None, on_device: bool = False
-    ) -> None:
+    def __init__(self, seeds: Sequence[int], purpose: str, counter: int = 0, like: Tensor | None = None) -> None:
         distinct = list(dict.fromkeys(seeds))
         entropy = (np.random.SeedSequence([seed, zlib.crc32(purpose.encode()), counter]) for seed in distinct)
         self.seeds, self._keys, self._calls = list(seeds), [int(each.generate_state(1)[0]) for each in entropy], 0
+        self._generators = [torch.Generator().manual_seed(key) for key in self._keys]
         self._like = torch.empty(0) if like is None else like
-        self._source = self._like.device if on_device else torch.device("cpu")
+        self._owners = torch.tensor([distinct.index(seed) for seed in seeds], device=self._like.device)
         self._drawn: dict[object, Iterator[Tensor]] = {}
-
-    @cached_property
-    def _generators(self) -> list[torch.Generator]:
-        return [torch.Generator(self._source).manual_seed(key) for key in self._keys]
-
-    @cached_property
-    def _owners(self) -> Tensor:
-        places = {seed: place for place, seed in enumerate(dict.fromkeys(self.seeds))}
-        return torch.tensor([places[seed] for seed in self.seeds]).to(self._like.device, non_blocking=True)
 
     @property
     def key(self) -> int:
@@ -137,13 +130,11 @@ class Streams:
             return self._like.new_empty(0, *shape)
         draw = next(self._drawn[law, shape], None) if (law, shape) in self._drawn else None
         if draw is None:
-            count = min(32, max(1, AHEAD[self._source.type] // max(1, math.prod(shape))))
-            draws = [
-                law(count, *shape, generator=own, dtype=torch.float32, device=self._source) for own in self._generators
-            ]
+            count = min(32, max(1, AHEAD // max(1, math.prod(shape))))
+            draws = [law(count, *shape, generator=generator, dtype=torch.float32) for generator in self._generators]
             ahead = torch.stack(draws, dim=1).to(self._like)
             if len(draws) == 1:
-                ahead = ahead.expand(count, len(self.seeds), *shape)
+                ahead = ahead.expand(count, len(self._owners), *shape)
             self._drawn[law, shape] = iter(ahead.unbind())
             draw = next(self._drawn[law, shape])
         return draw if draw.shape[0] == len(self.seeds) else draw.index_select(0, self._owners)
