@@ -1,7 +1,7 @@
 """`search=halving`: short trials pick the settings that are trained in full (Jamieson and Talwalkar 2016).
 
-A trial is a whole run of fewer steps, and not the start of the long one: with annealed rates and noise, a run's early
-score says little. So trials are ordinary runs in a sweep of their own, and they stack, resume and go to Slurm as any
+A trial is a whole run of fewer steps, and not the start of the long one: with annealed rates and noise, that tells
+more for its cost. So trials are ordinary runs in a sweep of their own, and they stack, resume and go to Slurm as any
 do. The survivors are exactly the runs that the grid would have trained.
 """
 
